@@ -1,0 +1,43 @@
+# nvwal's entry points.  "make help" lists them; docs/development.md explains
+# the layout of build/.
+
+PREFIX ?= /usr/local/nvwal
+FLAVOR ?= release
+JOBS ?= $(shell nproc)
+
+ROOT := $(CURDIR)
+BUILD := $(ROOT)/build
+UNPRIVILEGED := FLAVOR=$(FLAVOR) tools/build/unprivileged
+NEED := tools/build/install-packages
+
+ifneq ($(words $(ROOT)),1)
+$(error PostgreSQL cannot be built under a path with spaces; move this checkout)
+endif
+ifeq ($(filter $(FLAVOR),release debug),)
+$(error FLAVOR must be "release" or "debug", not "$(FLAVOR)")
+endif
+
+MAKEFLAGS += --no-print-directory
+.DELETE_ON_ERROR:
+# The sub-makes that do the work run JOBS jobs each.
+.NOTPARALLEL:
+
+.PHONY: all install clean distclean help
+
+all: ## Build everything into build/release/install (FLAVOR=debug adds assertions)
+
+install: all ## Copy the build to PREFIX (default /usr/local/nvwal)
+	mkdir -p "$(DESTDIR)$(PREFIX)"
+	cp -R --remove-destination $(BUILD)/$(FLAVOR)/install/. "$(DESTDIR)$(PREFIX)"
+
+include tools/build/postgres.mk
+include $(sort $(wildcard tap-tests/targets.mk tools/*/targets.mk))
+
+clean: ## Remove what was built, but keep PostgreSQL's source
+	rm -rf $(addprefix $(BUILD)/,release debug stock lab results)
+
+distclean: ## Remove build/ altogether
+	rm -rf $(BUILD)
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
