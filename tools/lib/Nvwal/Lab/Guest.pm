@@ -1,0 +1,165 @@
+# A host that is a QEMU virtual machine, with NVDIMMs and Soft-RoCE.  Its disk
+# and NVDIMMs are files, which outlast a power cut.  Nvwal::Lab makes guests.
+
+package Nvwal::Lab::Guest;
+
+use strict;
+use warnings;
+
+use parent 'Nvwal::Lab::Host';
+
+use Carp;
+use Nvwal::Lab::Process;
+
+my $DISK_MB = 4096;
+my $NVDIMM_MB = 128;
+
+# Arguments: name, number (from 1), directory (for its files), results (for its
+# logs), link (the socket of its port on the switch) and fsdax.
+sub new
+{
+	my ($class, %args) = @_;
+	my $self = bless {
+		%args,
+		address => "192.0.2.$args{number}",
+		disk => '/run/lab/disk',
+		log_dir => '/run/lab/logs',
+		own_log => "$args{results}/$args{name}.console",
+		nvdimms => [ 'devdax', $args{fsdax} ? 'fsdax' : () ],
+	}, $class;
+
+	$self->_create_file($_, $NVDIMM_MB) for @{ $self->{nvdimms} };
+	my $disk = $self->_create_file('disk', $DISK_MB);
+	my $options = 'lazy_itable_init=0,root_owner=' . join(':', $self->_owner);
+	system('mkfs.ext4', '-q', '-E', $options, $disk) == 0
+	  or croak "could not make a file system in $disk";
+	return $self;
+}
+
+# Its DAX device, blank at first.
+sub devdax { return '/dev/dax'; }
+
+# A directory on file-system DAX.
+sub fsdax
+{
+	my ($self) = @_;
+	croak "$self->{name} was made without file-system DAX" if !$self->{fsdax};
+	return '/run/lab/fsdax';
+}
+
+sub link_down
+{
+	my ($self) = @_;
+	return $self->output([qw(ip link set eth0 down)], root => 1);
+}
+
+sub link_up
+{
+	my ($self) = @_;
+	return $self->output([qw(ip link set eth0 up)], root => 1);
+}
+
+# The kernel's own count, which owes nothing to nvwal's statistics.
+sub rdma_packets_received
+{
+	my ($self) = @_;
+	return $self->output(
+		[ 'cat', '/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts' ]);
+}
+
+sub _create_file
+{
+	my ($self, $kind, $megabytes) = @_;
+	my $path = "$self->{directory}/$self->{name}.$kind";
+	open(my $file, '>', $path) or croak "could not create $path: $!";
+	truncate($file, $megabytes << 20) or croak "could not extend $path: $!";
+	close $file;
+	return $path;
+}
+
+sub _machine_options
+{
+	my ($self) = @_;
+	my $image = $ENV{NVWAL_LAB_IMAGE}
+	  // croak 'the lab has no image; run "make lab-image"';
+	my $init_arguments = join ' ', '"' . $self->_script('agent') . '"',
+	  $self->_owner;
+	return (
+		(-r '/dev/kvm' && -w _ ? qw(-accel kvm) : ()),
+		qw(-accel tcg -cpu max -smp 1 -nodefaults -display none -no-reboot),
+		-machine => 'pc,nvdimm=on',
+		-m => '1G,slots=2,maxmem=4G',
+		-kernel => "$image/vmlinux",
+		-initrd => "$image/initramfs",
+		-append => 'console=ttyS0 quiet panic=-1 mitigations=off '
+		  . "cryptomgr.notests no_timer_check -- $init_arguments");
+}
+
+# QEMU's standard input is the agent's socket, and its standard error the log.
+sub _channel_options
+{
+	return (
+		-chardev => 'file,id=console,path=/dev/stderr,append=on',
+		-serial => 'chardev:console',
+		-chardev => 'socket,id=agent,fd=0',
+		-device => 'virtio-serial-pci,max_ports=2',
+		-device => 'virtserialport,chardev=agent,nr=1');
+}
+
+# Only QEMU is ever killed, so the host need not sync the disk's file.
+sub _storage_options
+{
+	my ($self) = @_;
+	my $results = $self->{results} =~ s/,/,,/gr;
+	my @options = (
+		-virtfs => 'local,path=/,mount_tag=root,security_model=none,'
+		  . 'readonly=on,multidevs=remap',
+		-virtfs => "local,path=$results,mount_tag=logs,security_model=none",
+		-drive => "file=$self->{name}.disk,if=virtio,format=raw,cache=unsafe");
+	while (my ($slot, $kind) = each @{ $self->{nvdimms} })
+	{
+		push @options,
+		  -object => "memory-backend-file,id=$kind,share=on,align=2M,"
+		  . "mem-path=$self->{name}.$kind,size=${NVDIMM_MB}M",
+		  -device => "nvdimm,memdev=$kind,slot=$slot";
+	}
+	return @options;
+}
+
+sub _network_options
+{
+	my ($self) = @_;
+	return (
+		-netdev => "stream,id=link,addr.type=unix,addr.path=$self->{link}",
+		-device => 'virtio-net-pci,netdev=link,romfile=,'
+		  . sprintf('mac=52:54:00:00:00:%02x', $self->{number}));
+}
+
+sub _launch
+{
+	my ($self, $socket) = @_;
+	return Nvwal::Lab::Process->new(
+		command => [
+			'qemu-system-x86_64', $self->_machine_options,
+			$self->_channel_options, $self->_storage_options,
+			$self->_network_options
+		],
+		directory => $self->{directory},
+		log => $self->{own_log},
+		channel => $socket);
+}
+
+sub _set_up
+{
+	my ($self) = @_;
+	return $self->start(
+		[
+			$self->_script('guest-setup'),
+			$self->{name}, $self->{address},
+			join(':', $self->_owner),
+			$self->{boots} == 1 ? 'first' : 'again'
+		],
+		root => 1);
+}
+
+1;

@@ -1,0 +1,145 @@
+# A machine that runs commands and can lose its power: all that tests and demos
+# know about where a server runs.
+#
+# Commands go to tools/lab/agent over a socket.  A subclass supplies the rest:
+#
+#   _launch($socket)  start something that runs the agent on $socket, and return
+#                     the Nvwal::Lab::Process whose end is a power cut
+#   _set_up()         optionally, start a job that prepares the booted machine
+#
+# and the fields name, address, disk, log_dir and own_log (a file on this
+# machine that says why the host failed).
+
+package Nvwal::Lab::Host;
+
+use strict;
+use warnings;
+
+use Carp;
+use Cwd qw(abs_path);
+use File::Basename qw(dirname);
+use IO::Select;
+use Socket qw(AF_UNIX SOCK_STREAM);
+
+use Nvwal::Lab::Job;
+use Nvwal::Lab::Wait qw(time_limit);
+use Nvwal::Lab::Wire qw(read_message write_message);
+
+our @CARP_NOT = qw(Nvwal::Lab::Job);
+
+my $scripts = abs_path(dirname(__FILE__) . '/../../../lab');
+
+sub name { my ($self) = @_; return $self->{name}; }
+
+# The IP address at which the other hosts reach it.
+sub address { my ($self) = @_; return $self->{address}; }
+
+# A directory on its disk that belongs to the database user.
+sub disk { my ($self) = @_; return $self->{disk}; }
+
+# A directory of its own whose files are kept with the run's results.
+sub log_dir { my ($self) = @_; return $self->{log_dir}; }
+
+# Starts a command and returns its Nvwal::Lab::Job.  The command is a list, or
+# a string for the shell.  Options: root (else it runs as the database user)
+# and stdin.
+sub start
+{
+	my ($self, $command, %options) = @_;
+	my @words = ref $command ? @$command : ('sh', '-ec', $command);
+	my $boot = $self->{boots};
+	my $ask = sub { $self->_ask($boot, @_) };
+	my ($pid) = $ask->(
+		'start', $options{root} ? 'root' : 'user',
+		$ENV{PATH}, $options{stdin} // '', @words);
+	return Nvwal::Lab::Job->new(
+		ask => $ask,
+		pid => $pid,
+		description => "\"@words\" on $self->{name}");
+}
+
+# Runs a command and returns { status, stdout, stderr }.
+sub run
+{
+	my ($self, @command) = @_;
+	return $self->start(@command)->result;
+}
+
+# Runs a command that must succeed, and returns its output.
+sub output
+{
+	my ($self, @command) = @_;
+	return $self->start(@command)->output;
+}
+
+sub power_cut
+{
+	my ($self) = @_;
+	my $process = delete $self->{process} // return;
+	$process->end;
+	close delete $self->{channel};
+	return;
+}
+
+# Boots this host and any others that are named, all at once.
+sub boot
+{
+	my (@hosts) = @_;
+	$_->_power_on for @hosts;
+	$_->_reply for @hosts;
+	$_->output for map { $_->_set_up } @hosts;
+	return;
+}
+
+sub _power_on
+{
+	my ($self) = @_;
+	croak "$self->{name} is already running" if $self->{process};
+	socketpair($self->{channel}, my $far_end, AF_UNIX, SOCK_STREAM, 0)
+	  or croak "could not create a socket: $!";
+	$self->{boots}++;
+	$self->{process} = $self->_launch($far_end);
+	return;
+}
+
+sub _set_up { return; }
+
+sub _script
+{
+	my ($self, $name) = @_;
+	return "$scripts/$name";
+}
+
+# The database user is the one who runs the lab.
+sub _owner
+{
+	croak 'PostgreSQL does not run as root; use tools/build/unprivileged'
+	  if $> == 0;
+	return $>, (split ' ', $))[0];
+}
+
+sub _ask
+{
+	my ($self, $boot, @request) = @_;
+	croak "$self->{name} has lost its power"
+	  if !$self->{process} || $boot != $self->{boots};
+	local $SIG{PIPE} = 'IGNORE';
+	write_message($self->{channel}, @request);
+	return $self->_reply;
+}
+
+# The margin lets the agent report a command that timed out.
+sub _reply
+{
+	my ($self) = @_;
+	my $reply = IO::Select->new($self->{channel})->can_read(time_limit() + 10)
+	  && read_message($self->{channel});
+	return @$reply if $reply;
+
+	$self->power_cut;
+	print STDERR "The end of $self->{name}'s log:\n";
+	system 'sh', '-c', 'tail -n 30 "$0" >&2', $self->{own_log};
+	croak "$self->{name} does not answer";
+}
+
+1;

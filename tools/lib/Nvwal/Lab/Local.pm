@@ -1,0 +1,54 @@
+# A host that is only a family of processes on this machine.  Its "power cut"
+# is kill -9 of them all, which spares the page cache.
+
+package Nvwal::Lab::Local;
+
+use strict;
+use warnings;
+
+use parent 'Nvwal::Lab::Host';
+
+use Carp;
+use File::Temp qw(tempdir);
+use IO::Socket::INET;
+
+use Nvwal::Lab::Process;
+
+# Returns a booted host.
+sub new
+{
+	my ($class, $name) = @_;
+	my $disk = tempdir("$name.XXXXXX", TMPDIR => 1, CLEANUP => 1);
+	my $log_dir = $ENV{NVWAL_RESULTS} // $disk;
+	my $self = bless {
+		name => $name,
+		address => '127.0.0.1',
+		disk => $disk,
+		log_dir => $log_dir,
+		own_log => "$log_dir/$name.agent",
+	}, $class;
+	$self->boot;
+	return $self;
+}
+
+# Local hosts share their ports with each other and with the machine.
+sub free_port
+{
+	my ($self) = @_;
+	my $socket = IO::Socket::INET->new(LocalAddr => $self->{address}, Listen => 1)
+	  or croak "could not find a free port: $!";
+	return $socket->sockport;
+}
+
+sub _launch
+{
+	my ($self, $socket) = @_;
+	return Nvwal::Lab::Process->new(
+		command => [ $self->_script('agent'), $self->_owner ],
+		directory => $self->{disk},
+		log => $self->{own_log},
+		channel => $socket,
+		signal => 'TERM');
+}
+
+1;

@@ -1,0 +1,197 @@
+# A PostgreSQL server on a Nvwal::Lab::Host.  Its superuser is "postgres", whom
+# the lab's other hosts reach without a password.
+
+package Nvwal::Lab::Node;
+
+use strict;
+use warnings;
+
+use Carp;
+use File::Temp qw(tempdir);
+
+use Nvwal::Lab::Wait qw(time_limit wait_until);
+
+our @CARP_NOT = qw(Nvwal::Lab::Host Nvwal::Lab::Wait);
+
+my @INITDB = qw(initdb --username=postgres --auth=trust --no-locale
+  --encoding=UTF8 --no-sync);
+
+# Arguments: name, host and optionally port.
+sub new
+{
+	my ($class, %args) = @_;
+	return bless { port => 5432, %args }, $class;
+}
+
+sub name { my ($self) = @_; return $self->{name}; }
+sub host { my ($self) = @_; return $self->{host}; }
+
+sub data_dir
+{
+	my ($self) = @_;
+	return $self->{host}->disk . "/$self->{name}";
+}
+
+sub log_file
+{
+	my ($self) = @_;
+	return $self->{host}->log_dir . "/$self->{name}.log";
+}
+
+sub log_text
+{
+	my ($self) = @_;
+	return $self->{host}->output([ 'cat', $self->log_file ]);
+}
+
+sub connstr
+{
+	my ($self) = @_;
+	my $address = $self->{host}->address;
+	return "host=$address port=$self->{port} user=postgres";
+}
+
+# Creates the cluster by running initdb, with these options, on the host.
+sub initdb
+{
+	my ($self, @options) = @_;
+	$self->{host}->output([ @INITDB, @options, $self->data_dir ]);
+	return $self->_finish_cluster;
+}
+
+# Creates the cluster outside the host and unpacks it there, which in a guest
+# is several times faster.  It gains a ring once nvwal_path is set.
+sub unpack_new_cluster
+{
+	my ($self, @options) = @_;
+	my $made = tempdir(CLEANUP => 1);
+	_capture(@INITDB, @options, $made);
+	$self->{host}->output(
+		[ 'sh', '-c', 'mkdir "$0" && tar -xmC "$0"', $self->data_dir ],
+		stdin => _capture('tar', '-cC', $made, '.'));
+	return $self->_finish_cluster;
+}
+
+# Makes this node a standby of $source with nvwal-basebackup, given these
+# options, and returns what that printed.
+sub basebackup
+{
+	my ($self, $source, @options) = @_;
+	my $job = $self->{host}->start(
+		[
+			'nvwal-basebackup',
+			-d => $source->connstr . " application_name=$self->{name}",
+			-D => $self->data_dir,
+			-c => 'fast',
+			@options
+		]);
+	$job->output;
+	$self->_configure_address;
+	return $job->result->{stdout} . $job->result->{stderr};
+}
+
+sub _capture
+{
+	my (@command) = @_;
+	open(my $pipe, '-|', @command) or croak "could not run $command[0]: $!";
+	my $output = do { local $/ = undef; <$pipe> };
+	close $pipe or croak "\"@command\" failed";
+	return $output;
+}
+
+# Dynamic shared memory in files leaves nothing outside the data directory when
+# the server is killed.
+sub _finish_cluster
+{
+	my ($self) = @_;
+	$self->append('pg_hba.conf',
+		join '', map { "host $_ postgres samenet trust\n" } qw(all replication));
+	$self->configure(dynamic_shared_memory_type => 'mmap');
+	$self->_configure_address;
+	$self->{host}->output([ 'sync', '--file-system', $self->data_dir ]);
+	return;
+}
+
+sub _configure_address
+{
+	my ($self) = @_;
+	return $self->configure(
+		listen_addresses => $self->{host}->address,
+		port => $self->{port},
+		unix_socket_directories => '');
+}
+
+# Appends to a file of the data directory, so that it survives a power cut.
+sub append
+{
+	my ($self, $file, $text) = @_;
+	$self->{host}->output(
+		[ 'sh', '-c', 'cat >>"$0" && sync "$0"', $self->data_dir . "/$file" ],
+		stdin => $text);
+	return;
+}
+
+# Sets parameters for the next start or reload, overriding all earlier values.
+sub configure
+{
+	my ($self, %settings) = @_;
+	return $self->append('postgresql.auto.conf',
+		join '',
+		map { "$_ = '" . $settings{$_} =~ s/'/''/gr . "'\n" }
+		sort keys %settings);
+}
+
+sub _pg_ctl
+{
+	my ($self, @arguments) = @_;
+	my $result = $self->{host}->run(
+		[
+			'pg_ctl', @arguments,
+			-D => $self->data_dir,
+			'--timeout' => int(time_limit() * 0.9)
+		]);
+	return if $result->{status} == 0;
+	croak "pg_ctl $arguments[0] failed for $self->{name}:\n$result->{stderr}",
+	  $self->{host}->run([ 'tail', '-n', 20, $self->log_file ])->{stdout};
+}
+
+sub start
+{
+	my ($self) = @_;
+	return $self->_pg_ctl('start', -l => $self->log_file);
+}
+
+sub stop
+{
+	my ($self, $mode) = @_;
+	return $self->_pg_ctl('stop', -m => $mode // 'fast');
+}
+
+sub reload { my ($self) = @_; return $self->_pg_ctl('reload'); }
+sub promote { my ($self) = @_; return $self->_pg_ctl('promote'); }
+
+# Starts psql on the node's host, and returns its Nvwal::Lab::Job.
+sub start_sql
+{
+	my ($self, $sql) = @_;
+	return $self->{host}->start(
+		[ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connstr ],
+		stdin => $sql);
+}
+
+# Runs statements that must succeed, and returns rows as "a|b" lines.
+sub sql
+{
+	my ($self, $sql) = @_;
+	return $self->start_sql($sql)->output;
+}
+
+# Waits until a query returns true.
+sub wait_for
+{
+	my ($self, $query) = @_;
+	return wait_until("$self->{name} answers true to: $query",
+		sub { $self->sql($query) eq 't' });
+}
+
+1;

@@ -1,0 +1,34 @@
+# Waiting for a condition, with one time limit for the whole lab.
+
+package Nvwal::Lab::Wait;
+
+use strict;
+use warnings;
+
+use Carp;
+use Exporter 'import';
+use Time::HiRes qw(sleep);
+
+our @EXPORT_OK = qw(time_limit wait_until);
+
+# In seconds.  The variable is the one that PostgreSQL's own tests obey.
+sub time_limit
+{
+	return $ENV{PG_TEST_TIMEOUT_DEFAULT} || 180;
+}
+
+# Returns the condition's first true value.
+sub wait_until
+{
+	my ($what, $condition) = @_;
+	my $deadline = time + time_limit();
+	while (time <= $deadline)
+	{
+		my $value = $condition->();
+		return $value if $value;
+		sleep 0.2;
+	}
+	croak "timed out waiting until $what";
+}
+
+1;
