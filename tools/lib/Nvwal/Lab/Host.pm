@@ -22,6 +22,7 @@ use IO::Select;
 use Socket qw(AF_UNIX SOCK_STREAM);
 
 use Nvwal::Lab::Job;
+use Nvwal::Lab::Node;
 use Nvwal::Lab::Wait qw(time_limit);
 use Nvwal::Lab::Wire qw(read_message write_message);
 
@@ -39,6 +40,13 @@ sub disk { my ($self) = @_; return $self->{disk}; }
 
 # A directory of its own whose files are kept with the run's results.
 sub log_dir { my ($self) = @_; return $self->{log_dir}; }
+
+# A Nvwal::Lab::Node here, by default of the same name.
+sub node
+{
+	my ($self, %args) = @_;
+	return Nvwal::Lab::Node->new(name => $self->{name}, host => $self, %args);
+}
 
 # Starts a command and returns its Nvwal::Lab::Job.  The command is a list, or
 # a string for the shell.  Options: root (else it runs as the database user)

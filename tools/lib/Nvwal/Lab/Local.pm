@@ -31,13 +31,13 @@ sub new
 	return $self;
 }
 
-# Local hosts share their ports with each other and with the machine.
-sub free_port
+# A Nvwal::Lab::Node of the same name, on a port that this machine has free.
+sub node
 {
 	my ($self) = @_;
 	my $socket = IO::Socket::INET->new(LocalAddr => $self->{address}, Listen => 1)
 	  or croak "could not find a free port: $!";
-	return $socket->sockport;
+	return $self->SUPER::node(port => $socket->sockport);
 }
 
 sub _launch

@@ -8,6 +8,7 @@ use warnings;
 
 use Carp;
 use File::Temp qw(tempdir);
+use JSON::PP qw(decode_json);
 
 use Nvwal::Lab::Wait qw(time_limit wait_until);
 
@@ -121,6 +122,13 @@ sub _configure_address
 		unix_socket_directories => '');
 }
 
+# Lets standbys ask this node for RDMA after its next start.
+sub offer_rdma
+{
+	my ($self) = @_;
+	return $self->configure(nvwal_rdma_listen => $self->{host}->address);
+}
+
 # Appends to a file of the data directory, so that it survives a power cut.
 sub append
 {
@@ -192,6 +200,61 @@ sub wait_for
 	my ($self, $query) = @_;
 	return wait_until("$self->{name} answers true to: $query",
 		sub { $self->sql($query) eq 't' });
+}
+
+# The only row of a query, by column name.
+sub row
+{
+	my ($self, $query) = @_;
+	my $rows = decode_json(
+		$self->sql("SELECT coalesce(json_agg(r), '[]') FROM ($query) r"));
+	croak "$self->{name} has ${\scalar @$rows} rows for: $query" if @$rows != 1;
+	return $rows->[0];
+}
+
+# The row of pg_stat_nvwal, and as "undrained" the bytes that only the ring holds.
+sub ring
+{
+	my ($self) = @_;
+	return $self->row(
+		'SELECT *, durable - drained AS undrained FROM pg_stat_nvwal');
+}
+
+# The row of pg_stat_nvwal_connections for "send" or "receive".
+sub connection
+{
+	my ($self, $direction) = @_;
+	return $self->row(
+		"SELECT * FROM pg_stat_nvwal_connections WHERE direction = '$direction'");
+}
+
+# The end of a primary's durable WAL, as a number.
+sub wal_position
+{
+	my ($self) = @_;
+	return $self->sql("SELECT pg_current_wal_flush_lsn() - '0/0'");
+}
+
+# Waits until this standby has replayed all that $primary has by now.
+sub catch_up_with
+{
+	my ($self, $primary) = @_;
+	return $self->wait_for("SELECT pg_last_wal_replay_lsn() - '0/0' >= "
+		  . $primary->wal_position);
+}
+
+# Returns once this primary's commits wait for $standby.  The checkpointer is
+# the process that tells backends so, and a checkpoint proves that it has.
+sub make_synchronous
+{
+	my ($self, $standby) = @_;
+	$self->configure(synchronous_standby_names => $standby->name);
+	$self->reload;
+	$self->wait_for(
+		"SELECT sync_state = 'sync' AND state = 'streaming' FROM pg_stat_replication"
+		  . " WHERE application_name = '$standby->{name}'");
+	$self->sql('CHECKPOINT');
+	return;
 }
 
 1;
