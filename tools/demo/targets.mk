@@ -1,0 +1,9 @@
+# The demos: one failover, told in the lab or on this machine.
+
+.PHONY: demo demo-local
+
+demo: all lab-image ## Fail over between two guests, with emulated NVDIMMs and RDMA
+	@$(UNPRIVILEGED) demo tools/demo/failover lab
+
+demo-local: all ## The same over TCP, with no guests
+	@$(UNPRIVILEGED) demo-local tools/demo/failover local
