@@ -1,0 +1,74 @@
+/*
+ * initdb.c
+ *	  initdb's part in giving a new cluster a ring.
+ *
+ * The server makes the ring when initdb first runs it.  initdb writes the
+ * settings, finds out early whether that will work, and cleans up if it fails.
+ */
+#include "postgres_fe.h"
+
+#include <unistd.h>
+
+#include "common/logging.h"
+#include "core/frontend/initdb.h"
+#include "core/frontend/report.h"
+#include "core/ring/claim.h"
+#include "core/ring/header.h"
+
+static NvwalShared shared;
+static NvwalRing ring = {.shared = &shared};
+static bool was_blank;
+
+/* Pass the options on as settings for postgresql.conf. */
+void
+NvwalInitdbSettings(const NvwalOptions *options, void (*set)(const char *name, const char *value))
+{
+	NvwalCheckOptions(options);
+	if (options->path != NULL)
+		set("nvwal_path", options->path);
+	if (options->size_mb != 0)
+		set("nvwal_size", psprintf("%dMB", options->size_mb));
+	if (options->emulate)
+		set("nvwal_emulate", "on");
+}
+
+/* Exit unless the ring's medium is fit and free.  The directory exists. */
+void
+NvwalInitdbPrepare(const NvwalOptions *options, const char *data_directory)
+{
+	int flags = NVWAL_OPEN_CREATE | (options->emulate ? NVWAL_OPEN_EMULATE : 0);
+	NvwalError err;
+	bool found;
+
+	if (options->path == NULL)
+		return;
+
+	/* No existing ring has the system identifier that is yet to be drawn. */
+	if (!NvwalMediumOpen(&ring.medium, NvwalResolvePath(options->path, data_directory), flags,
+						 &err) ||
+		!NvwalRingLoad(&ring, &found, &err) ||
+		(found && !NvwalCheckAdoption(&ring, data_directory, 0, &err)))
+		NvwalFatal(&err);
+	was_blank = !found;
+	NvwalMediumClose(&ring.medium);
+}
+
+/* initdb has failed: leave no ring of a cluster that does not exist. */
+void
+NvwalInitdbCleanup(void)
+{
+	char path[MAXPGPATH];
+	NvwalError err;
+	bool found;
+
+	strlcpy(path, ring.medium.path, sizeof(path));
+	if (ring.medium.created)
+	{
+		if (unlink(path) != 0)
+			pg_log_error("could not remove ring \"%s\": %m", path);
+	}
+	else if (was_blank &&
+			 !(NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_EMULATE, &err) &&
+			   NvwalRingLoad(&ring, &found, &err) && (!found || NvwalRingDiscard(&ring, &err))))
+		NvwalLogError(&err);
+}

@@ -1,0 +1,105 @@
+/*
+ * options.c
+ *	  The --nvwal-* options that client programs share.
+ */
+#include "postgres_fe.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "common/logging.h"
+#include "core/frontend/options.h"
+
+/* Parse a size as people type it: "1GB", "1 gb", "1.5G", "1GiB", or "1024" for MB. */
+bool
+NvwalParseSize(const char *text, int *size_mb)
+{
+	static const char prefixes[] = "kmgt";
+	const char *prefix;
+	char *rest;
+	double size;
+
+	/* strtod() would also take signs, exponents, hexadecimal and "inf". */
+	text += strspn(text, " \t");
+	size = strtod(text, &rest);
+	if (rest == text || rest != text + strspn(text, "0123456789."))
+		return false;
+
+	rest += strspn(rest, " \t");
+	prefix = *rest != '\0' ? strchr(prefixes, pg_ascii_tolower(*rest)) : NULL;
+	if (prefix != NULL)
+	{
+		size = ldexp(size, 10 * (int) (prefix - prefixes - 1));
+		rest++;
+		if (pg_strncasecmp(rest, "ib", 2) == 0)
+			rest += 2;
+		else if (pg_ascii_tolower(*rest) == 'b')
+			rest++;
+	}
+
+	if (rest[strspn(rest, " \t\r\n")] != '\0' || size != floor(size) || size < NVWAL_MIN_SIZE_MB ||
+		size > NVWAL_MAX_SIZE_MB)
+		return false;
+	*size_mb = (int) size;
+	return true;
+}
+
+/* Returns false if the option is not one of ours, and exits if it is wrong. */
+bool
+NvwalParseOption(NvwalOptions *options, int option, const char *argument)
+{
+	switch (option)
+	{
+		case NVWAL_OPTION_PATH:
+			if (argument[0] == '\0' || strpbrk(argument, "\r\n") != NULL)
+				pg_fatal("--nvwal-path must name a file or DAX device, on one line");
+			options->path = pg_strdup(argument);
+			return true;
+		case NVWAL_OPTION_SIZE:
+			if (NvwalParseSize(argument, &options->size_mb))
+				return true;
+			pg_log_error("invalid value \"%s\" for option --nvwal-size", argument);
+			pg_log_error_hint("Give a whole number of megabytes from 2MB to 16TB, "
+							  "such as 64, 64MB or 1GB.");
+			exit(1);
+		case NVWAL_OPTION_EMULATE:
+			options->emulate = true;
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* Call this after the last option. */
+void
+NvwalCheckOptions(const NvwalOptions *options)
+{
+	if (options->path == NULL && (options->size_mb != 0 || options->emulate))
+		pg_fatal("%s needs --nvwal-path", options->emulate ? "--nvwal-emulate" : "--nvwal-size");
+}
+
+void
+NvwalPrintOptions(const char *default_size)
+{
+	printf(_("\nOptions for the WAL ring:\n"));
+	printf(_("      --nvwal-path=PATH     file or DAX device for the ring; a relative path\n"
+			 "                            lies in the data directory\n"));
+	printf(_("      --nvwal-size=SIZE     size of the ring, in MB or with a unit\n"
+			 "                            (default: %s)\n"),
+		   default_size);
+	printf(_("      --nvwal-emulate       treat any file as persistent memory (for trials)\n"));
+}
+
+/* The absolute path, malloc'd, that a server in "data_directory" would open. */
+char *
+NvwalResolvePath(const char *ring_path, const char *data_directory)
+{
+	char *joined = is_absolute_path(ring_path) ? pg_strdup(ring_path)
+											   : psprintf("%s/%s", data_directory, ring_path);
+	char *absolute = make_absolute_path(joined);
+
+	if (absolute == NULL)
+		exit(1);
+	pg_free(joined);
+	return absolute;
+}

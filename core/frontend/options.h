@@ -1,0 +1,40 @@
+/*
+ * options.h
+ *	  The --nvwal-* options that client programs share.
+ */
+#ifndef NVWAL_OPTIONS_H
+#define NVWAL_OPTIONS_H
+
+#include "core/ring/ring.h"
+#include "getopt_long.h"
+
+typedef struct NvwalOptions
+{
+	char *path;	 /* as typed; NULL if not given */
+	int size_mb; /* 0 if not given */
+	bool emulate;
+} NvwalOptions;
+
+/* Values for getopt_long(), clear of those that PostgreSQL's programs use. */
+enum
+{
+	NVWAL_OPTION_PATH = 1000,
+	NVWAL_OPTION_SIZE,
+	NVWAL_OPTION_EMULATE,
+	NVWAL_OPTION_FIRST_FREE,
+};
+
+/* clang-format off */
+#define NVWAL_LONG_OPTIONS \
+	{"nvwal-path", required_argument, NULL, NVWAL_OPTION_PATH}, \
+	{"nvwal-size", required_argument, NULL, NVWAL_OPTION_SIZE}, \
+	{"nvwal-emulate", no_argument, NULL, NVWAL_OPTION_EMULATE}
+/* clang-format on */
+
+extern bool NvwalParseSize(const char *text, int *size_mb);
+extern bool NvwalParseOption(NvwalOptions *options, int option, const char *argument);
+extern void NvwalCheckOptions(const NvwalOptions *options);
+extern void NvwalPrintOptions(const char *default_size);
+extern char *NvwalResolvePath(const char *ring_path, const char *data_directory);
+
+#endif /* NVWAL_OPTIONS_H */

@@ -1,0 +1,387 @@
+/*
+ * claim.c
+ *	  Ownership: whether a data directory may use a ring, and taking it.
+ *
+ * A ring may hold the only copy of acknowledged commits, and the directory's
+ * data pages may depend on them.  So nothing is written until every check has
+ * passed, and a doubt is a refusal.  docs/design.md has the rules as a table.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "access/xlog.h"
+#include "common/hashfn.h"
+#include "core/ring/claim.h"
+#include "core/ring/drain.h"
+#include "core/ring/files.h"
+#include "core/ring/header.h"
+#include "core/ring/marker.h"
+
+#define GIVE_UP_HINT \
+	"If the ring is lost for good, fail over or restore a backup; \"nvwalctl discard\" goes on " \
+	"without it, and may lose commits and corrupt this directory."
+
+/* What a data directory says about its ring. */
+typedef struct Directory
+{
+	uint64 backup_label; /* hash of its backup_label, or 0 */
+	bool restored;		 /* that label is new, so any marker is someone else's */
+	bool needs_ring;	 /* it has a marker of its own */
+	NvwalMarker marker;
+} Directory;
+
+static bool
+hash_backup_label(const char *data_directory, uint64 *hash, NvwalError *err)
+{
+	char path[MAXPGPATH];
+	unsigned char text[4 * MAXPGPATH];
+	ssize_t length;
+
+	snprintf(path, sizeof(path), "%s/%s", data_directory, BACKUP_LABEL_FILE);
+	length = NvwalReadFile(path, text, sizeof(text), 0, err);
+	*hash = length < 0 ? 0 : hash_bytes_extended(text, (int) length, 0) | 1;
+	return length >= 0 || err->errnum == ENOENT;
+}
+
+static bool
+examine_directory(const NvwalClaim *claim, Directory *directory, NvwalError *err)
+{
+	bool found;
+	bool readable;
+
+	if (!hash_backup_label(claim->data_directory, &directory->backup_label, err))
+		return false;
+	readable = NvwalMarkerRead(claim->segments->directory, &directory->marker, &found, err);
+	if (!readable && (directory->backup_label == 0 || err->kind != NVWAL_ERROR_DAMAGED))
+		return false;
+
+	directory->restored = directory->backup_label != 0 &&
+		!(found && readable && directory->marker.backup_label == directory->backup_label);
+	directory->needs_ring = found && !directory->restored;
+	return true;
+}
+
+static bool
+same_directory(const char *a, const char *b)
+{
+	struct stat first;
+	struct stat second;
+
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+		first.st_ino == second.st_ino;
+}
+
+/* A ring inside a directory is copied, moved and restored along with it. */
+static bool
+lies_inside(const NvwalRing *ring, const char *data_directory)
+{
+	char real_ring[PATH_MAX];
+	char real_directory[PATH_MAX];
+
+	return realpath(ring->medium.path, real_ring) != NULL &&
+		realpath(data_directory, real_directory) != NULL &&
+		path_is_prefix_of_path(real_directory, real_ring);
+}
+
+static bool
+describe_owner(const NvwalRing *ring, NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+
+	return NvwalDetail(err,
+					   "It was last used by data directory \"%s\" of the cluster with system "
+					   "identifier " UINT64_FORMAT ", and holds " UINT64_FORMAT
+					   " bytes of undrained WAL.",
+					   state->owner, state->system_identifier,
+					   NvwalRingDurable(ring) - NvwalRingDrained(ring));
+}
+
+/*
+ * May a directory without a marker take over this existing ring?  A directory
+ * keeps its own clean ring even when pg_createsubscriber or a new initdb has
+ * given it another system identifier.
+ */
+bool
+NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory, uint64 system_identifier,
+				   NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	const char *path = ring->medium.path;
+
+	if (state->system_identifier != system_identifier &&
+		!same_directory(state->owner, data_directory) && !lies_inside(ring, data_directory))
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another cluster", path);
+	else if (state->flags & NVWAL_IN_USE)
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" was not shut down cleanly", path);
+	else
+		return true;
+
+	describe_owner(ring, err);
+	return NvwalHint(err,
+					 "Check the path.  If the directory that used the ring no longer needs it, "
+					 "run: nvwalctl discard --nvwal-path=\"%s\"",
+					 path);
+}
+
+/* Does the ring's WAL follow on from what this directory has? */
+static bool
+continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
+{
+	const NvwalState *state = &ring->shared->state;
+	const NvwalSeam *seam = &ring->shared->seam;
+	const CheckPoint *checkpoint = &claim->control->checkPointCopy;
+	int segment_size = claim->segments->segment_size;
+
+	if (state->timeline == 0)
+		return true;
+
+	/*
+	 * We drain before each checkpoint reaches pg_control.  One that lies
+	 * further on was made by a server that ran here without the ring.
+	 */
+	if (checkpoint->ThisTimeLineID > state->timeline && seam->position < NvwalRingDurable(ring))
+		return false;
+	if ((state->flags & NVWAL_PRIMARY) && claim->control->checkPoint >= seam->position)
+		return false;
+
+	/* A standby that was streaming old WAL again may have recycled the sample. */
+	return seam->sample_start / segment_size < checkpoint->redo / segment_size ||
+		NvwalSegmentsHold(claim->segments, seam);
+}
+
+/* Is this the very ring that the directory's marker refers to? */
+static bool
+check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMarker *marker,
+				 NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	const char *path = ring->medium.path;
+	struct stat st;
+
+	if (state->system_identifier != claim->control->system_identifier ||
+		state->segment_size != claim->control->xlog_seg_size ||
+		memcmp(state->token, marker->token, NVWAL_TOKEN_SIZE) != 0)
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED,
+				  "ring \"%s\" is not the one that this data directory was using", path);
+		describe_owner(ring, err);
+		return NvwalHint(err, "Set nvwal_path to the ring that was at \"%s\".  " GIVE_UP_HINT,
+						 marker->ring_path);
+	}
+	if (!lies_inside(ring, claim->data_directory) && stat(state->owner, &st) == 0 &&
+		!same_directory(state->owner, claim->data_directory))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another data directory", path);
+		describe_owner(ring, err);
+		return NvwalHint(err,
+						 "This directory is a copy of that one.  Start the original, or rename it "
+						 "if this copy is to take its place.");
+	}
+	if (!continues_directory(ring, claim))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" does not continue the WAL in \"%s\"", path,
+				  claim->segments->directory);
+		NvwalDetail(err,
+					"The ring holds %X/%X to %X/%X of timeline %u.  The directory is an older "
+					"snapshot, or a server has run on it without the ring.",
+					LSN_FORMAT_ARGS(NvwalRingDrained(ring)), LSN_FORMAT_ARGS(NvwalRingDurable(ring)),
+					state->timeline);
+		return NvwalHint(err,
+						 "Put the right directory back, fail over or restore a backup.  \"nvwalctl "
+						 "discard\" goes on without the ring's WAL, and may corrupt this directory.");
+	}
+	return true;
+}
+
+/* A server that restarts after a crash still has the medium open and locked. */
+static bool
+open_medium(NvwalRing *ring, const NvwalClaim *claim, int flags, NvwalError *err)
+{
+	return ring->medium.base != NULL ||
+		NvwalMediumOpen(&ring->medium, claim->ring_path,
+						flags | (claim->emulate ? NVWAL_OPEN_EMULATE : 0), err);
+}
+
+static bool
+ring_is_missing(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "there is no ring at \"%s\"", claim->ring_path);
+	NvwalDetail(err,
+				"The server did not shut down cleanly, and its newest commits may be only in the "
+				"ring that was at \"%s\".",
+				marker->ring_path);
+	return NvwalHint(err, "Mount or attach that ring's device.  " GIVE_UP_HINT);
+}
+
+/* The directory has a marker: find its ring, and get the WAL out. */
+static bool
+resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
+{
+	bool found;
+
+	if (!open_medium(ring, claim, 0, err))
+		return err->errnum == ENOENT ? ring_is_missing(claim, marker, err) : false;
+	if (!NvwalRingLoad(ring, &found, err))
+		return false;
+	if (!found)
+		return ring_is_missing(claim, marker, err);
+	if (!check_resumption(ring, claim, marker, err))
+		return false;
+
+	claim->recovered_from = NvwalRingDrained(ring);
+	claim->recovered_to = NvwalRingDurable(ring);
+	return NvwalReleaseRing(ring, claim->segments, err);
+}
+
+/*
+ * The directory needs nothing from any ring: find out whether the one at the
+ * path is free.  *reuse is false if a new ring is to be made there.
+ */
+static bool
+adopt(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse, NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	bool came_with_backup;
+
+	if (!open_medium(ring, claim, NVWAL_OPEN_CREATE, err))
+		return false;
+
+	/* A backup's copy of a ring was taken on the move, and means nothing. */
+	came_with_backup = restored && lies_inside(ring, claim->data_directory);
+	if (!NvwalRingLoad(ring, reuse, err))
+	{
+		*reuse = false;
+		return came_with_backup && err->kind == NVWAL_ERROR_DAMAGED;
+	}
+	if (came_with_backup && memcmp(&state->file, &ring->medium.id, sizeof(NvwalFileId)) != 0)
+		*reuse = false;
+
+	if (!*reuse ||
+		NvwalCheckAdoption(ring, claim->data_directory, claim->control->system_identifier, err))
+		return true;
+	if (restored && same_directory(state->owner, claim->data_directory))
+		NvwalHint(err,
+				  "If this directory was restored from a backup, run: nvwalctl discard "
+				  "--nvwal-path=\"%s\".  If it was not, remove \"%s\".",
+				  ring->medium.path, BACKUP_LABEL_FILE);
+	return false;
+}
+
+/* Record a new owner, with a new token, in a ring that is not active. */
+bool
+NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_identifier,
+			  int segment_size, NvwalError *err)
+{
+	NvwalState state = ring->shared->state;
+	char owner[PATH_MAX];
+
+	if (realpath(data_directory, owner) == NULL)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not resolve path \"%s\": %m",
+						 data_directory);
+	if (!pg_strong_random(state.token, sizeof(state.token)))
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "could not generate a random token");
+
+	memset(state.owner, 0, sizeof(state.owner));
+	strlcpy(state.owner, owner, sizeof(state.owner));
+	state.system_identifier = system_identifier;
+	state.segment_size = segment_size;
+	state.file = ring->medium.id;
+	return NvwalRingSetState(ring, &state, err);
+}
+
+/*
+ * Give a clean ring a new token, so that no older copy of a marker matches it.
+ * The marker goes first: a crash must not leave one with the wrong token.
+ */
+static bool
+renew(const NvwalRing *ring, const NvwalClaim *claim, bool restored, NvwalError *err)
+{
+	NvwalSeam *high_water = &ring->shared->state.high_water;
+
+	/* An earlier owner's high-water mark says nothing about this directory. */
+	if (restored || !NvwalSegmentsHold(claim->segments, high_water))
+		memset(high_water, 0, sizeof(*high_water));
+
+	return NvwalMarkerRemove(claim->segments->directory, err) &&
+		NvwalSetOwner(ring, claim->data_directory, claim->control->system_identifier,
+					  claim->segments->segment_size, err) &&
+		NvwalRingSeal(ring, err);
+}
+
+/*
+ * Take the ring for a data directory.  On success pg_wal holds all the WAL
+ * there is, and the ring is clean and of the wanted capacity.
+ *
+ * The caller zeroes "ring" before its first use, and provides ring->shared.
+ */
+bool
+NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
+{
+	Directory directory;
+	bool reuse = true;
+
+	if (!examine_directory(claim, &directory, err))
+		return false;
+	claim->backup_label = directory.backup_label;
+
+	if ((directory.needs_ring ? resume(ring, claim, &directory.marker, err)
+							  : adopt(ring, claim, directory.restored, &reuse, err)) &&
+		(reuse ? NvwalRingResize(ring, claim->capacity, err)
+			   : NvwalRingFormat(ring, claim->capacity, err)) &&
+		renew(ring, claim, directory.restored, err))
+	{
+		ring->medium.created = false;
+		return true;
+	}
+	NvwalMediumAbandon(&ring->medium);
+	return false;
+}
+
+/*
+ * Create the directory's marker, unless the ring is already in use.  This must
+ * be durable before the ring is activated.
+ */
+bool
+NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments, uint64 backup_label,
+				   NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	NvwalMarker marker = {.backup_label = backup_label};
+
+	if (state->flags & NVWAL_IN_USE)
+		return true;
+	memcpy(marker.token, state->token, NVWAL_TOKEN_SIZE);
+	strlcpy(marker.ring_path, ring->medium.path, sizeof(marker.ring_path));
+	return NvwalMarkerCreate(segments->directory, &marker, err);
+}
+
+/* Check that a directory can do without a ring. */
+bool
+NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err)
+{
+	Directory directory;
+
+	if (!examine_directory(claim, &directory, err))
+		return false;
+	if (!directory.needs_ring)
+		return !directory.restored || NvwalMarkerRemove(claim->segments->directory, err);
+
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "nvwal_path is empty, but this data directory needs its ring");
+	NvwalDetail(err,
+				"The server did not shut down cleanly, and its newest commits may be only in "
+				"ring \"%s\".",
+				directory.marker.ring_path);
+	return NvwalHint(err,
+					 "Set nvwal_path to that ring, start the server and stop it cleanly; then the "
+					 "setting can go.  " GIVE_UP_HINT);
+}
+
+/* Drain a ring that nobody is writing to, and leave the directory a stock one. */
+bool
+NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err)
+{
+	return NvwalDrainAll(ring, segments, err) && NvwalRingMarkClean(ring, err) &&
+		NvwalMarkerRemove(segments->directory, err);
+}

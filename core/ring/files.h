@@ -1,0 +1,22 @@
+/*
+ * files.h
+ *	  Durable operations on ordinary files.
+ *
+ * PostgreSQL's equivalents log or exit, and skip their work under fsync = off.
+ * These never skip it: once the ring lets go of some WAL, the file is its only
+ * copy.
+ */
+#ifndef NVWAL_FILES_H
+#define NVWAL_FILES_H
+
+#include "core/ring/error.h"
+
+extern bool NvwalWriteFile(int fd, const char *path, const void *data, size_t length, off_t offset,
+						   NvwalError *err);
+extern bool NvwalSyncFile(int fd, const char *path, NvwalError *err);
+extern bool NvwalSyncParent(const char *path, NvwalError *err);
+extern bool NvwalCreateFile(const char *path, const void *data, size_t length, NvwalError *err);
+extern ssize_t NvwalReadFile(const char *path, void *buffer, size_t length, off_t offset,
+							 NvwalError *err);
+
+#endif /* NVWAL_FILES_H */

@@ -1,0 +1,201 @@
+/*
+ * header.c
+ *	  Making and changing a ring's header, so that a crash at any step leaves
+ *	  either the old meaning or the new one.
+ */
+#include "c.h"
+
+#include "core/ring/header.h"
+#include "core/ring/persist.h"
+
+static bool
+set_word(const NvwalRing *ring, uint64 *word, uint64 value, NvwalError *err)
+{
+	__atomic_store_n(word, value, __ATOMIC_RELAXED);
+	return NvwalPersist(&ring->medium, word, sizeof(*word), err);
+}
+
+/*
+ * Give up whatever the medium holds.  From here on it counts as blank, so the
+ * rest of the header can be rewritten in any order.
+ */
+bool
+NvwalRingDiscard(const NvwalRing *ring, NvwalError *err)
+{
+	/* This must be durable before any other byte of the header changes. */
+	return set_word(ring, &NvwalRingHeader(ring)->magic, NVWAL_MAGIC_UNFINISHED, err);
+}
+
+/*
+ * Start a new ring on the medium, whatever is there.  The caller then sets a
+ * state, and can use the ring; but it counts as blank until NvwalRingSeal().
+ */
+bool
+NvwalRingFormat(NvwalRing *ring, uint64 capacity, NvwalError *err)
+{
+	size_t length = NVWAL_HEADER_SIZE + capacity;
+	char *rest;
+
+	/* Grow first and shrink last, so that a lack of room changes nothing. */
+	if (!NvwalMediumResize(&ring->medium, Max(length, ring->medium.length), err) ||
+		!NvwalRingDiscard(ring, err) || !NvwalMediumResize(&ring->medium, length, err))
+		return false;
+
+	memset(ring->shared, 0, sizeof(*ring->shared));
+	ring->shared->state.capacity = ring->capacity = capacity;
+
+	rest = ring->medium.base + sizeof(uint64);
+	memset(rest, 0, NVWAL_HEADER_SIZE - sizeof(uint64));
+	NvwalRingHeader(ring)->version = NVWAL_FORMAT_VERSION;
+
+	/* The version, and the end of any older state, must precede the seal. */
+	return NvwalPersist(&ring->medium, ring->medium.base, NVWAL_HEADER_SIZE, err);
+}
+
+bool
+NvwalRingSeal(const NvwalRing *ring, NvwalError *err)
+{
+	/* The ring must be recognizable before a marker refers to it. */
+	return set_word(ring, &NvwalRingHeader(ring)->magic, NVWAL_MAGIC, err);
+}
+
+/* Change the capacity of a ring that is not active.  This remaps it. */
+bool
+NvwalRingResize(NvwalRing *ring, uint64 capacity, NvwalError *err)
+{
+	size_t length = NVWAL_HEADER_SIZE + capacity;
+	NvwalState state = ring->shared->state;
+
+	Assert(state.timeline == 0);
+	state.capacity = capacity;
+
+	/* The state must never claim more than the medium has. */
+	if (!NvwalMediumResize(&ring->medium, Max(length, ring->medium.length), err) ||
+		!NvwalRingSetState(ring, &state, err))
+		return false;
+	ring->capacity = capacity;
+	return NvwalMediumResize(&ring->medium, length, err);
+}
+
+/*
+ * Replace the state.  Both slots get it, so that later damage to one cannot
+ * bring back an older state, such as one that denies the WAL in the ring.
+ */
+bool
+NvwalRingSetState(const NvwalRing *ring, const NvwalState *state, NvwalError *err)
+{
+	NvwalHeader *header = NvwalRingHeader(ring);
+	int spare = NvwalCurrentSlot(header) == 0 ? 1 : 0;
+	NvwalState next = *state;
+
+	next.sequence = ring->shared->state.sequence + 1;
+	next.crc = NvwalChecksum(&next, offsetof(NvwalState, crc));
+
+	for (int i = 0; i < 2; i++)
+	{
+		NvwalState *slot = &header->slots[spare ^ i].state;
+
+		/* One slot must be whole and durable while the other is written. */
+		*slot = next;
+		if (!NvwalPersist(&ring->medium, slot, sizeof(*slot), err))
+			return false;
+	}
+	ring->shared->state = next;
+	return true;
+}
+
+/* Move drained to seam->position.  WAL below it must be durable in pg_wal. */
+bool
+NvwalRingSetDrained(const NvwalRing *ring, const NvwalSeam *seam, NvwalError *err)
+{
+	NvwalHeader *header = NvwalRingHeader(ring);
+	NvwalShared *shared = ring->shared;
+	bool first_in_use = NvwalSeamIsAt(&header->seams[0].seam, seam->generation, header->drained);
+	NvwalSeam *spare = &header->seams[first_in_use ? 1 : 0].seam;
+
+	*spare = *seam;
+	spare->crc = NvwalChecksum(spare, offsetof(NvwalSeam, crc));
+
+	/*
+	 * The seam must be durable before the position that selects it, and the
+	 * position before anyone reuses the space behind it.
+	 */
+	if (!NvwalPersist(&ring->medium, spare, sizeof(*spare), err) ||
+		!set_word(ring, &header->drained, seam->position, err))
+		return false;
+	shared->seam = *spare;
+	__atomic_store_n(&shared->drained, seam->position, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+/*
+ * Make an inactive ring ready for the WAL that follows "base".  If a data
+ * directory is going to depend on that WAL, it must have its marker by now.
+ */
+bool
+NvwalRingActivate(const NvwalRing *ring, const NvwalSeam *base, bool primary, NvwalError *err)
+{
+	NvwalShared *shared = ring->shared;
+	NvwalState state = shared->state;
+	NvwalSeam seam = *base;
+
+	Assert(state.timeline == 0);
+	seam.generation = ++state.generation;
+	state.timeline = seam.timeline;
+	state.flags |= NVWAL_IN_USE;
+	if (primary)
+	{
+		state.flags |= NVWAL_PRIMARY;
+		memset(&state.high_water, 0, sizeof(state.high_water));
+	}
+
+	/* Both positions must be durable before the state that gives them meaning. */
+	if (!NvwalRingSetDrained(ring, &seam, err) ||
+		!set_word(ring, &NvwalRingHeader(ring)->durable, seam.position, err) ||
+		!NvwalRingSetState(ring, &state, err))
+		return false;
+
+	__atomic_store_n(&shared->durable, seam.position, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&shared->timeline, state.timeline, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+/* Declare a fully drained ring empty.  Harmless if it is not active. */
+bool
+NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err)
+{
+	NvwalShared *shared = ring->shared;
+	NvwalState state = shared->state;
+	const NvwalSeam *end = &shared->seam;
+
+	if (state.timeline == 0)
+		return true;
+	Assert(NvwalRingDrained(ring) == NvwalRingDurable(ring));
+
+	/* A restarted stream begins further back, and may end before catching up. */
+	if (!(state.flags & NVWAL_PRIMARY) && end->sample_length > 0 &&
+		(end->timeline != state.high_water.timeline || end->position > state.high_water.position))
+		state.high_water = *end;
+	state.timeline = 0;
+	state.flags &= ~NVWAL_PRIMARY;
+	if (!NvwalRingSetState(ring, &state, err))
+		return false;
+
+	/* In this order, a reader that sees the new generation sees no timeline. */
+	__atomic_store_n(&shared->timeline, 0, __ATOMIC_SEQ_CST);
+	__atomic_fetch_add(&shared->generation, 1, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+/* Record that a fully drained ring holds nothing that anyone needs. */
+bool
+NvwalRingMarkClean(const NvwalRing *ring, NvwalError *err)
+{
+	NvwalState state;
+
+	if (!NvwalRingDeactivate(ring, err))
+		return false;
+	state = ring->shared->state;
+	state.flags &= ~NVWAL_IN_USE;
+	return NvwalRingSetState(ring, &state, err);
+}

@@ -1,0 +1,140 @@
+/*
+ * load.c
+ *	  Finding out what a medium holds, trusting none of it.
+ */
+#include "postgres.h"
+
+#include "access/xlog_internal.h"
+#include "core/ring/header.h"
+#include "core/ring/persist.h"
+#include "utils/memutils.h"
+
+static bool
+damaged(const NvwalRing *ring, const char *problem, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_DAMAGED, "ring \"%s\" is damaged", ring->medium.path);
+	NvwalDetail(err, "%s", problem);
+	return NvwalHint(err,
+					 "Fail over to a standby or restore a backup.  \"nvwalctl discard\" gives up "
+					 "the ring and any commits that were only in it.");
+}
+
+static bool
+too_new(const NvwalRing *ring, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a format that this release does not know",
+			  ring->medium.path);
+	NvwalDetail(err, "Its format version is %u, and this release reads version %d.",
+				NvwalRingHeader(ring)->version, NVWAL_FORMAT_VERSION);
+	return NvwalHint(err, "Use the release of nvwal that wrote it.");
+}
+
+static bool
+not_a_ring(const NvwalRing *ring, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "\"%s\" is not a ring, and is not blank",
+			  ring->medium.path);
+	return NvwalHint(err, "Check the path.  If nothing there is needed, %s.",
+					 ring->medium.is_device ? "zero the device with \"daxio -z -o\""
+											: "remove the file");
+}
+
+static bool
+sample_is_sane(const NvwalSeam *seam)
+{
+	return seam->sample_length <= NVWAL_MAX_SAMPLE && seam->sample_start <= seam->position;
+}
+
+static bool
+state_is_sane(const NvwalState *state)
+{
+	return state->capacity % NVWAL_MB == 0 && state->capacity >= NVWAL_MIN_SIZE_MB * NVWAL_MB &&
+		state->capacity <= NVWAL_MAX_SIZE_MB * NVWAL_MB && IsValidWalSegSize(state->segment_size) &&
+		memchr(state->owner, '\0', sizeof(state->owner)) != NULL &&
+		(state->timeline == 0 || (state->flags & NVWAL_IN_USE)) &&
+		sample_is_sane(&state->high_water);
+}
+
+static bool
+load_positions(const NvwalRing *ring, NvwalError *err)
+{
+	const NvwalHeader *header = NvwalRingHeader(ring);
+	NvwalShared *shared = ring->shared;
+
+	if (header->durable < header->drained || header->durable - header->drained > ring->capacity)
+		return damaged(ring, "Its durable and drained positions contradict each other.", err);
+
+	for (size_t i = 0; i < lengthof(header->seams); i++)
+	{
+		const NvwalSeam *seam = &header->seams[i].seam;
+
+		if (NvwalSeamIsAt(seam, shared->state.generation, header->drained) &&
+			seam->timeline == shared->state.timeline && sample_is_sane(seam))
+		{
+			shared->seam = *seam;
+			shared->drained = header->drained;
+			shared->durable = header->durable;
+			shared->timeline = seam->timeline;
+			return true;
+		}
+	}
+	return damaged(ring, "Its drained position fails its checksum.", err);
+}
+
+static bool
+load_header(NvwalRing *ring, NvwalError *err)
+{
+	const NvwalHeader *header = NvwalRingHeader(ring);
+	NvwalState *state = &ring->shared->state;
+	int slot;
+
+	if (ring->medium.length >= offsetof(NvwalHeader, version) + sizeof(header->version) &&
+		header->version != NVWAL_FORMAT_VERSION)
+		return too_new(ring, err);
+	if (ring->medium.length < NVWAL_HEADER_SIZE)
+		return damaged(ring, "It has been truncated.", err);
+
+	slot = NvwalCurrentSlot(header);
+	if (slot < 0)
+		return damaged(ring, "Both copies of its state fail their checksums.", err);
+	*state = header->slots[slot].state;
+	if (state->flags & ~NVWAL_KNOWN_FLAGS)
+	{
+		too_new(ring, err);
+		return NvwalDetail(err, "It has the unknown flags 0x%X.", state->flags & ~NVWAL_KNOWN_FLAGS);
+	}
+	if (!state_is_sane(state))
+		return damaged(ring, "Its state holds impossible values.", err);
+	if (ring->medium.length - NVWAL_HEADER_SIZE < state->capacity)
+		return damaged(ring, "It has been truncated.", err);
+
+	ring->capacity = state->capacity;
+	if (state->timeline != 0 && !load_positions(ring, err))
+		return false;
+
+	/* What a killed process left unflushed must be durable before we act on it. */
+	return NvwalPersist(&ring->medium, header, sizeof(*header), err);
+}
+
+/*
+ * Read the header of the medium that "ring" has open into ring->shared,
+ * changing nothing on the medium.  *found is false if the medium is free for
+ * NvwalRingFormat(): all zeros, or an unfinished ring.
+ */
+bool
+NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
+{
+	const NvwalMedium *medium = &ring->medium;
+	uint64 magic = medium->length >= sizeof(magic) ? NvwalRingHeader(ring)->magic : 0;
+
+	memset(ring->shared, 0, sizeof(*ring->shared));
+	ring->capacity = 0;
+
+	*found = magic == NVWAL_MAGIC;
+	if (*found)
+		return load_header(ring, err);
+	if (magic == NVWAL_MAGIC_UNFINISHED || medium->length == 0 ||
+		pg_memory_is_all_zeros(medium->base, medium->length))
+		return true;
+	return not_a_ring(ring, err);
+}

@@ -1,0 +1,132 @@
+/*
+ * marker.c
+ *	  Reading, creating and removing the marker.
+ */
+#include "c.h"
+
+#include <ctype.h>
+#include <unistd.h>
+
+#include "core/ring/files.h"
+#include "core/ring/marker.h"
+#include "port/pg_bswap.h"
+
+#define MARKER_TITLE "NVWAL MARKER "
+#define MARKER_FIRST_LINE MARKER_TITLE CppAsString2(NVWAL_MARKER_VERSION) "\n"
+#define MARKER_MAX_SIZE (MAXPGPATH + 128)
+
+static void
+marker_path(const char *wal_directory, char *path)
+{
+	snprintf(path, MAXPGPATH, "%s/%s", wal_directory, NVWAL_MARKER_FILE);
+}
+
+static bool
+skip(const char **text, const char *expected)
+{
+	size_t length = strlen(expected);
+
+	if (strncmp(*text, expected, length) != 0)
+		return false;
+	*text += length;
+	return true;
+}
+
+static bool
+parse_hex(const char **text, void *output, size_t size)
+{
+	for (size_t i = 0; i < size; i++, *text += 2)
+	{
+		char digits[3] = {0};
+
+		if (!isxdigit((unsigned char) (*text)[0]) || !isxdigit((unsigned char) (*text)[1]))
+			return false;
+		memcpy(digits, *text, 2);
+		((uint8 *) output)[i] = strtoul(digits, NULL, 16);
+	}
+	return true;
+}
+
+static bool
+parse_path(const char *text, char *path)
+{
+	size_t length = strlen(text);
+
+	if (length < 2 || length > MAXPGPATH || text[length - 1] != '\n')
+		return false;
+	strlcpy(path, text, length);
+	return true;
+}
+
+/* "path" is only for the message. */
+bool
+NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalError *err)
+{
+	bool known = skip(&text, MARKER_FIRST_LINE);
+
+	if (!known && skip(&text, MARKER_TITLE) && atoi(text) > NVWAL_MARKER_VERSION)
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED,
+				  "marker \"%s\" has a format that this release does not know", path);
+		return NvwalHint(err, "Use the release of nvwal that wrote it.");
+	}
+	if (known && skip(&text, "TOKEN: ") && parse_hex(&text, marker->token, NVWAL_TOKEN_SIZE) &&
+		skip(&text, "\nBACKUP LABEL: ") && parse_hex(&text, &marker->backup_label, sizeof(uint64)) &&
+		skip(&text, "\nRING: ") && parse_path(text, marker->ring_path))
+	{
+		marker->backup_label = pg_ntoh64(marker->backup_label);
+		return true;
+	}
+
+	NvwalFail(err, NVWAL_ERROR_DAMAGED, "marker \"%s\" is damaged", path);
+	NvwalDetail(err, "Without it, nothing shows which ring holds this directory's newest WAL.");
+	return NvwalHint(err,
+					 "Fail over to a standby or restore a backup.  \"nvwalctl discard\" gives up "
+					 "the ring and any commits that were only in it.");
+}
+
+/* *found is true if there is a marker, even one that cannot be read. */
+bool
+NvwalMarkerRead(const char *wal_directory, NvwalMarker *marker, bool *found, NvwalError *err)
+{
+	char path[MAXPGPATH];
+	char text[MARKER_MAX_SIZE + 1];
+	ssize_t length;
+
+	marker_path(wal_directory, path);
+	length = NvwalReadFile(path, text, MARKER_MAX_SIZE, 0, err);
+	*found = length >= 0 || (err->errnum != ENOENT && err->errnum != ENOTDIR);
+	if (length < 0)
+		return !*found;
+	text[length] = '\0';
+	return NvwalMarkerParse(text, path, marker, err);
+}
+
+bool
+NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *marker, NvwalError *err)
+{
+	char path[MAXPGPATH];
+	char token[2 * NVWAL_TOKEN_SIZE + 1];
+	char text[MARKER_MAX_SIZE];
+	int length;
+
+	for (size_t i = 0; i < NVWAL_TOKEN_SIZE; i++)
+		snprintf(token + 2 * i, 3, "%02x", marker->token[i]);
+	length = snprintf(text, sizeof(text),
+					  MARKER_FIRST_LINE "TOKEN: %s\nBACKUP LABEL: %016" PRIx64 "\nRING: %s\n", token,
+					  marker->backup_label, marker->ring_path);
+	marker_path(wal_directory, path);
+	return NvwalCreateFile(path, text, length, err);
+}
+
+/* Make sure, durably, that there is no marker. */
+bool
+NvwalMarkerRemove(const char *wal_directory, NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	marker_path(wal_directory, path);
+	if (unlink(path) != 0 && errno != ENOENT)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", path);
+	return NvwalSyncParent(path, err);
+}

@@ -1,0 +1,36 @@
+/*
+ * marker.h
+ *	  The file in pg_wal that says "some of my WAL may be in a ring".
+ *
+ * It is text, so that an operator can read it:
+ *
+ *	  NVWAL MARKER 1
+ *	  TOKEN: 32 hexadecimal digits
+ *	  BACKUP LABEL: 16 hexadecimal digits
+ *	  RING: a path, up to the file's final newline
+ */
+#ifndef NVWAL_MARKER_H
+#define NVWAL_MARKER_H
+
+#include "core/ring/error.h"
+#include "core/ring/format.h"
+
+#define NVWAL_MARKER_FILE "nvwal_marker"
+#define NVWAL_MARKER_VERSION 1
+
+typedef struct NvwalMarker
+{
+	uint8 token[NVWAL_TOKEN_SIZE];
+	uint64 backup_label; /* hash of the one there at the claim, or 0 */
+	char ring_path[MAXPGPATH];
+} NvwalMarker;
+
+extern bool NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker,
+							 NvwalError *err);
+extern bool NvwalMarkerRead(const char *wal_directory, NvwalMarker *marker, bool *found,
+							NvwalError *err);
+extern bool NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *marker,
+							  NvwalError *err);
+extern bool NvwalMarkerRemove(const char *wal_directory, NvwalError *err);
+
+#endif /* NVWAL_MARKER_H */

@@ -1,0 +1,310 @@
+/*
+ * medium.c
+ *	  Opening, locking, sizing and mapping a ring's file or device.
+ */
+#include "c.h"
+
+#include <fcntl.h>
+#include <libpmem.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/mman.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/file_perm.h"
+#include "common/file_utils.h"
+#include "core/ring/files.h"
+#include "core/ring/medium.h"
+
+/* A process that was just killed keeps its lock for a moment. */
+#define LOCK_ATTEMPTS 100
+#define LOCK_RETRY_USEC 10000L
+
+#ifdef FRONTEND
+#define EMULATE_SWITCH "--nvwal-emulate"
+#define SIZE_SWITCH "--nvwal-size"
+#else
+#define EMULATE_SWITCH "nvwal_emulate = on"
+#define SIZE_SWITCH "nvwal_size"
+#endif
+
+/* libpmem obeys these even in release builds, and says nothing. */
+static bool
+check_environment(NvwalError *err)
+{
+	static const char *const names[] = {"PMEM_NO_FLUSH", "PMEM_IS_PMEM_FORCE"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		const char *value = getenv(names[i]);
+
+		if (value == NULL || strcmp(value, "0") == 0)
+			continue;
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "environment variable %s is set", names[i]);
+		NvwalDetail(err, "It can make libpmem leave commits in volatile memory.");
+		return NvwalHint(err, "Unset it.  For a trial without persistent memory, use %s.",
+						 EMULATE_SWITCH);
+	}
+	return true;
+}
+
+static bool
+open_path(NvwalMedium *medium, bool create, NvwalError *err)
+{
+	/* O_NONBLOCK, because the path may turn out to be a FIFO or a terminal. */
+	int flags = O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+
+	medium->fd = open(medium->path, flags);
+	if (medium->fd < 0 && errno == ENOENT && create)
+	{
+		medium->fd = open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
+		medium->created = medium->fd >= 0;
+	}
+	if (medium->fd >= 0)
+		return true;
+
+	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open ring \"%s\": %m", medium->path);
+	if (err->errnum == EACCES || err->errnum == EPERM || err->errnum == EROFS)
+		NvwalHint(err, "Let the server's user write to it, or to its directory if it is new.");
+	else if (err->errnum == EISDIR)
+		NvwalHint(err, "Name a file in that directory, or a DAX device.");
+	else if (err->errnum == EEXIST)
+		NvwalHint(err, "If it is a symbolic link, make sure that its target exists.");
+	else if (err->errnum == ENOENT || err->errnum == ENOTDIR)
+		NvwalHint(err, "Check the path, and that its directory exists and is mounted.");
+	return false;
+}
+
+static bool
+is_dax_device(const struct statx *st)
+{
+	char link[MAXPGPATH];
+	char subsystem[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/sys/dev/char/%u:%u/subsystem", st->stx_rdev_major,
+			 st->stx_rdev_minor);
+	return S_ISCHR(st->stx_mode) && realpath(link, subsystem) != NULL &&
+		strcmp(last_dir_separator(subsystem), "/dax") == 0;
+}
+
+static bool
+is_in_memory(int fd)
+{
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) == 0 &&
+		(fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC || fs.f_type == HUGETLBFS_MAGIC);
+}
+
+/* Find out what we have opened, and refuse what cannot hold a ring. */
+static bool
+identify(NvwalMedium *medium, NvwalError *err)
+{
+	struct statx st;
+
+	if (statx(medium->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &st) != 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not stat ring \"%s\": %m", medium->path);
+
+	medium->id.inode = st.stx_ino;
+	if (st.stx_mask & STATX_BTIME)
+		medium->id.birth_ns = (uint64) st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec;
+	medium->is_device = is_dax_device(&st);
+
+	if (!medium->is_device && !S_ISREG(st.stx_mode))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is neither a file nor a DAX device",
+				  medium->path);
+		return NvwalHint(err,
+						 "Name a device such as /dev/dax0.0, or a file on a file system "
+						 "mounted with \"-o dax\".");
+	}
+	if (!medium->is_device && !medium->emulate && is_in_memory(medium->fd))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in volatile memory", medium->path);
+		NvwalDetail(err, "Its file system does not survive a power cut.");
+		return NvwalHint(err, "Put the ring on persistent memory or, for a trial, use %s.",
+						 EMULATE_SWITCH);
+	}
+	return true;
+}
+
+/* Children inherit the lock, so it lasts as long as any of them might write. */
+static bool
+lock(NvwalMedium *medium, NvwalError *err)
+{
+	for (int i = 0; i < LOCK_ATTEMPTS; i++)
+	{
+		if (flock(medium->fd, LOCK_EX | LOCK_NB) == 0)
+			return true;
+		if (errno != EWOULDBLOCK)
+			return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not lock ring \"%s\": %m",
+							 medium->path);
+		pg_usleep(LOCK_RETRY_USEC);
+	}
+
+	/* Whoever has it now made use of the file, even if we created it. */
+	medium->created = false;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in use by another process", medium->path);
+	return NvwalHint(err,
+					 "Each server needs a ring of its own.  Choose another path, or stop "
+					 "the process that \"fuser -v\" shows for this one.");
+}
+
+static void
+unmap(NvwalMedium *medium)
+{
+	if (medium->base != NULL)
+		pmem_unmap(medium->base, medium->length);
+	medium->base = NULL;
+	medium->length = 0;
+}
+
+static bool
+map(NvwalMedium *medium, NvwalError *err)
+{
+	int is_pmem;
+
+	unmap(medium);
+	if (!medium->is_device && lseek(medium->fd, 0, SEEK_END) == 0)
+		return true;
+
+	medium->base = pmem_map_file(medium->path, 0, 0, 0, &medium->length, &is_pmem);
+	if (medium->base == NULL)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", medium->path,
+						 pmem_errormsg());
+
+	if (medium->is_device)
+		medium->kind = NVWAL_MEDIUM_DEVDAX;
+	else if (is_pmem)
+		medium->kind = NVWAL_MEDIUM_FSDAX;
+	else
+		medium->kind = medium->emulate ? NVWAL_MEDIUM_EMULATED : NVWAL_MEDIUM_FILE;
+	return true;
+}
+
+/*
+ * Open, lock and map the medium at "path", without changing what is there.
+ * With NVWAL_OPEN_CREATE a missing file is created, empty.
+ */
+bool
+NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err)
+{
+	memset(medium, 0, sizeof(*medium));
+	medium->fd = -1;
+	medium->emulate = (flags & NVWAL_OPEN_EMULATE) != 0;
+	if (strlcpy(medium->path, path, sizeof(medium->path)) >= sizeof(medium->path))
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring path is longer than %d bytes",
+						 MAXPGPATH - 1);
+
+	if (check_environment(err) && open_path(medium, (flags & NVWAL_OPEN_CREATE) != 0, err) &&
+		identify(medium, err) && lock(medium, err) && map(medium, err))
+		return true;
+
+	NvwalMediumAbandon(medium);
+	return false;
+}
+
+/*
+ * Give the file all its blocks now: a store into a hole on a full disk raises
+ * SIGBUS.  Write the new ones too, because the first store into an unwritten
+ * block would cost a file system transaction on the commit path.
+ */
+static bool
+allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
+{
+	off_t old_length = (off_t) medium->length;
+
+	errno = posix_fallocate(medium->fd, 0, (off_t) length);
+	if (errno == 0 && pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0)
+		return true;
+
+	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
+			  (size_t) (length / NVWAL_MB), medium->path);
+	if (ftruncate(medium->fd, old_length) != 0)
+		NvwalDetail(err, "The space that was allocated could not be given back: %m.");
+	return NvwalHint(err, "Free some space there, or lower %s.", SIZE_SWITCH);
+}
+
+/*
+ * Each process faults the mapping in for itself, so small pages put a fault on
+ * the commit path every 4kB.  DAX mappings get huge pages by alignment; tmpfs
+ * has to be asked, and may decline.
+ */
+static void
+ask_for_huge_pages(const NvwalMedium *medium)
+{
+#ifdef MADV_COLLAPSE
+	if (medium->kind == NVWAL_MEDIUM_EMULATED && is_in_memory(medium->fd))
+		(void) madvise(medium->base, medium->length, MADV_COLLAPSE);
+#endif
+}
+
+/*
+ * Make a file exactly "length" bytes long, durably, and map it again; or check
+ * that a device has that many.  On failure the medium keeps its old length.
+ */
+bool
+NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err)
+{
+	if (medium->is_device)
+	{
+		if (length <= medium->length)
+			return true;
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "device \"%s\" is too small for a ring of %zu MB",
+				  medium->path, (size_t) ((length - NVWAL_HEADER_SIZE) / NVWAL_MB));
+		return NvwalHint(err, "Lower %s to at most %zu MB.", SIZE_SWITCH,
+						 (size_t) ((medium->length - NVWAL_HEADER_SIZE) / NVWAL_MB));
+	}
+
+	if (length >= medium->length)
+	{
+		if (!allocate_file(medium, length, err))
+			return false;
+	}
+	else if (ftruncate(medium->fd, (off_t) length) != 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not shrink ring \"%s\": %m", medium->path);
+
+	/* The file's size and name must be durable before anything relies on it. */
+	if (!NvwalSyncFile(medium->fd, medium->path, err) || !NvwalSyncParent(medium->path, err) ||
+		(length != medium->length && !map(medium, err)))
+		return false;
+	ask_for_huge_pages(medium);
+	return true;
+}
+
+void
+NvwalMediumClose(NvwalMedium *medium)
+{
+	unmap(medium);
+	if (medium->fd >= 0)
+		close(medium->fd);
+	medium->fd = -1;
+}
+
+/* Close after a failure, and remove the file if we created it. */
+void
+NvwalMediumAbandon(NvwalMedium *medium)
+{
+	if (medium->created)
+		unlink(medium->path);
+	medium->created = false;
+	NvwalMediumClose(medium);
+}
+
+const char *
+NvwalMediumName(const NvwalMedium *medium)
+{
+	static const char *const names[] = {
+		[NVWAL_MEDIUM_FILE] = "file",
+		[NVWAL_MEDIUM_FSDAX] = "fsdax",
+		[NVWAL_MEDIUM_DEVDAX] = "devdax",
+		[NVWAL_MEDIUM_EMULATED] = "emulated",
+	};
+
+	return names[medium->kind];
+}

@@ -1,0 +1,44 @@
+/*
+ * medium.h
+ *	  The file or device that a ring lies on.
+ */
+#ifndef NVWAL_MEDIUM_H
+#define NVWAL_MEDIUM_H
+
+#include "core/ring/error.h"
+#include "core/ring/format.h"
+
+typedef enum NvwalMediumKind
+{
+	NVWAL_MEDIUM_FILE,	   /* made durable by msync */
+	NVWAL_MEDIUM_FSDAX,	   /* this and the rest, by flush instructions */
+	NVWAL_MEDIUM_DEVDAX,
+	NVWAL_MEDIUM_EMULATED, /* not persistent memory, but treated as such */
+} NvwalMediumKind;
+
+typedef struct NvwalMedium
+{
+	char path[MAXPGPATH];
+	int fd; /* holds the lock; -1 when closed */
+	NvwalFileId id;
+	bool is_device;
+	bool emulate;
+	bool created; /* NvwalMediumOpen() made the file */
+
+	/* The whole medium, mapped.  An empty file has no mapping. */
+	char *base;
+	size_t length;
+	NvwalMediumKind kind;
+} NvwalMedium;
+
+/* Flags for NvwalMediumOpen() */
+#define NVWAL_OPEN_CREATE 0x01
+#define NVWAL_OPEN_EMULATE 0x02
+
+extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
+extern bool NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err);
+extern void NvwalMediumClose(NvwalMedium *medium);
+extern void NvwalMediumAbandon(NvwalMedium *medium);
+extern const char *NvwalMediumName(const NvwalMedium *medium);
+
+#endif /* NVWAL_MEDIUM_H */

@@ -1,0 +1,75 @@
+/*
+ * hooks.h
+ *	  Everything that the patched files of the PostgreSQL server call.
+ *
+ * docs/patches.md says why each call is where it is.  Unless noted, a function
+ * does nothing when the ring is off.
+ */
+#ifndef NVWAL_HOOKS_H
+#define NVWAL_HOOKS_H
+
+#include <sys/stat.h>
+
+#include "access/xlogreader.h"
+#include "lib/stringinfo.h"
+#include "nodes/primnodes.h"
+#include "storage/waiteventset.h"
+
+/* core/server/startup.c */
+extern PGDLLIMPORT bool NvwalEnabled; /* there is a ring */
+extern PGDLLIMPORT bool NvwalDirect;  /* and the WAL buffers are its pages */
+
+extern Size NvwalShmemSize(void);
+extern void NvwalShmemInit(void);
+extern void NvwalDetach(void);
+extern void NvwalLogStartup(void);
+extern bool NvwalIsRingFile(const struct stat *st);
+
+/* core/server/primary.c; for a server with a ring only */
+extern char *NvwalPage(XLogRecPtr position);
+extern XLogRecPtr NvwalDisplacedBy(XLogRecPtr page);
+extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
+
+/* core/server/drain.c */
+extern void NvwalDrainWAL(XLogRecPtr upto);
+extern void NvwalMakeRoom(XLogRecPtr upto);
+extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
+extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
+extern void NvwalLeaveStream(void);
+
+/* core/server/drainer.c */
+extern void NvwalDrainerRegister(void);
+pg_noreturn extern void NvwalDrainerMain(Datum arg);
+
+/* core/server/read.c; for a server with a ring only */
+extern bool NvwalReadWAL(XLogReaderState *reader, TimeLineID timeline, XLogRecPtr start,
+						 char *buffer, Size *length);
+extern int NvwalReadStreamedPage(int fd, TimeLineID timeline, XLogRecPtr page, char *buffer,
+								 Size length);
+
+/* core/server/views.c; also without a ring */
+extern Node *NvwalExpandView(const RangeVar *relation);
+
+/* walrecv/store.c */
+extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
+extern void NvwalReceiverEnsureSegment(TimeLineID timeline, XLogSegNo segno);
+extern XLogRecPtr NvwalLastReceived(void);
+
+/* walrecv/stream.c; also without a ring */
+extern void NvwalWrapWalReceiver(void);
+
+/* rdma/server/walsender.c; also without a ring */
+extern bool NvwalSenderCommand(const char *command);
+extern void NvwalSenderStart(void);
+extern void NvwalSenderStop(void);
+extern bool NvwalSenderNextReply(StringInfo reply);
+extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends);
+extern bool NvwalSenderIsWaiting(void);
+extern XLogRecPtr NvwalSenderLimit(void);
+extern void NvwalSenderPut(const StringInfoData *message);
+extern WaitEventSet *NvwalSenderWaitSet(void);
+
+/* Added to PostgreSQL's xlog.c, for us to call */
+extern void XLogSetLastSegSwitch(XLogRecPtr position);
+
+#endif /* NVWAL_HOOKS_H */

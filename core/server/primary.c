@@ -1,0 +1,121 @@
+/*
+ * primary.c
+ *	  Flushing WAL into the ring: the commit path.
+ *
+ * In direct mode the WAL buffers' pages lie in the ring, and a flush writes
+ * back their cache lines.  xlog.c still tracks only the newest wal_buffers
+ * pages, so neither its memory nor how far the WAL writer zeroes ahead depends
+ * on the size of the ring.
+ *
+ * In staged mode the WAL buffers stay where they are, and a flush copies from
+ * them.  This keeps slow stores out from under the WAL insertion locks.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "core/server/server.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+#include "utils/wait_event.h"
+
+/* In direct mode, the buffer of the page that "position" is on. */
+char *
+NvwalPage(XLogRecPtr position)
+{
+	return NvwalRingAddress(&NvwalServerRing, position - position % XLOG_BLCKSZ);
+}
+
+/*
+ * If setting up the buffer for a new page would overwrite undrained WAL, return
+ * where that WAL ends; otherwise InvalidXLogRecPtr.
+ */
+XLogRecPtr
+NvwalDisplacedBy(XLogRecPtr page)
+{
+	if (!NvwalDirect || page < NvwalRingLimit(&NvwalServerRing))
+		return InvalidXLogRecPtr;
+	return page + XLOG_BLCKSZ - NvwalServerRing.capacity;
+}
+
+/*
+ * Copy [start, end) from the WAL buffers, in whole cache lines, because only
+ * those can bypass the cache.  The extra bytes in front are rewritten with the
+ * values that they have, and those behind lie beyond durable.
+ */
+static bool
+copy_from_buffers(const char *buffers, XLogRecPtr start, XLogRecPtr end, NvwalError *err)
+{
+	uint64 buffers_size = (uint64) XLOGbuffers * XLOG_BLCKSZ;
+
+	start -= start % NVWAL_CACHE_LINE;
+	end = TYPEALIGN64(NVWAL_CACHE_LINE, end);
+	while (start < end)
+	{
+		size_t span = NvwalSpan(buffers_size, start, end);
+
+		if (!NvwalRingCopyIn(&NvwalServerRing, start, buffers + start % buffers_size, span, err))
+			return false;
+		start += span;
+	}
+	return true;
+}
+
+/* Make [start, end) durable.  "start" is a value that durable has had. */
+static void
+persist(const char *buffers, XLogRecPtr start, XLogRecPtr end)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	NvwalError err;
+
+	pgstat_report_wait_start(WAIT_EVENT_NVWAL_RING_FLUSH);
+	if (!(NvwalDirect ? NvwalRingFlushRange(ring, start, end, &err)
+					  : copy_from_buffers(buffers, start, end, &err)) ||
+		!NvwalRingAdvance(ring, end, &err))
+		NvwalReport(PANIC, &err);
+	pgstat_report_wait_end();
+}
+
+/*
+ * Make as much of the WAL below "upto" durable as the ring has room for, or
+ * wait for whoever is doing the same.
+ */
+static void
+flush_staged(const char *buffers, XLogRecPtr upto)
+{
+	XLogRecPtr start;
+	XLogRecPtr limit;
+
+	if (!LWLockAcquireOrWait(NvwalFlushLock, LW_EXCLUSIVE))
+		return;
+	start = NvwalRingDurable(&NvwalServerRing);
+	limit = NvwalRingLimit(&NvwalServerRing);
+	if (start < Min(upto, limit))
+		persist(buffers, start, Min(upto, limit));
+	LWLockRelease(NvwalFlushLock);
+
+	if (limit < upto)
+		NvwalMakeRoom(Min(limit, upto - NvwalServerRing.capacity + XLOG_BLCKSZ));
+}
+
+/*
+ * Make the WAL below "upto" durable, and return the durable position.  All
+ * insertions below it must have finished.  "buffers" is xlog.c's page array.
+ */
+XLogRecPtr
+NvwalFlushWAL(XLogRecPtr upto, const char *buffers)
+{
+	XLogRecPtr before = NvwalRingDurable(&NvwalServerRing);
+	XLogRecPtr durable = before;
+
+	Assert(CritSectionCount > 0);
+	while (durable < upto)
+	{
+		if (NvwalDirect)
+			persist(buffers, durable, upto);
+		else
+			flush_staged(buffers, upto);
+		durable = NvwalRingDurable(&NvwalServerRing);
+	}
+	NvwalDrainerNudge(before, durable);
+	return durable;
+}

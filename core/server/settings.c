@@ -1,0 +1,77 @@
+/*
+ * settings.c
+ *	  nvwal's settings, and the checks on their values.
+ */
+#include "postgres.h"
+
+#include "core/server/settings.h"
+
+char *nvwal_path;
+int nvwal_size = NVWAL_DEFAULT_SIZE_MB;
+int nvwal_insert_mode = NVWAL_INSERT_DIRECT;
+bool nvwal_emulate = false;
+int nvwal_transport = NVWAL_TRANSPORT_TCP;
+char *nvwal_rdma_listen;
+char *nvwal_rdma_ports;
+char *nvwal_status;
+
+const struct config_enum_entry nvwal_insert_mode_options[] = {
+	{"direct", NVWAL_INSERT_DIRECT, false},
+	{"staged", NVWAL_INSERT_STAGED, false},
+	{NULL, 0, false},
+};
+
+const struct config_enum_entry nvwal_transport_options[] = {
+	{"tcp", NVWAL_TRANSPORT_TCP, false},
+	{"rdma", NVWAL_TRANSPORT_RDMA, false},
+	{"prefer_rdma", NVWAL_TRANSPORT_PREFER_RDMA, false},
+	{NULL, 0, false},
+};
+
+bool
+check_nvwal_path(char **newval, void **extra, GucSource source)
+{
+	if (strlen(*newval) < MAXPGPATH)
+		return true;
+	GUC_check_errdetail("The path must be shorter than %d bytes.", MAXPGPATH);
+	return false;
+}
+
+static bool
+parse_port(const char **text, int *port)
+{
+	char *end;
+	long value = strtol(*text, &end, 10);
+
+	*text = end + strspn(end, " \t");
+	*port = (int) value;
+	return value >= 1 && value <= PG_UINT16_MAX;
+}
+
+/* Parse "PORT" or "FIRST-LAST". */
+bool
+NvwalParsePorts(const char *text, int *first, int *last)
+{
+	if (!parse_port(&text, first))
+		return false;
+	*last = *first;
+	if (*text == '-')
+	{
+		text++;
+		if (!parse_port(&text, last))
+			return false;
+	}
+	return *text == '\0' && *first <= *last;
+}
+
+bool
+check_nvwal_rdma_ports(char **newval, void **extra, GucSource source)
+{
+	int first;
+	int last;
+
+	if (NvwalParsePorts(*newval, &first, &last))
+		return true;
+	GUC_check_errdetail("The value must be a port, or a range such as \"7471-7486\".");
+	return false;
+}

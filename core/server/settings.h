@@ -1,0 +1,95 @@
+/*
+ * settings.h
+ *	  nvwal's settings, and their rows in the tables of guc_tables.c.
+ */
+#ifndef NVWAL_SETTINGS_H
+#define NVWAL_SETTINGS_H
+
+#include "core/ring/format.h"
+#include "utils/guc.h"
+
+typedef enum NvwalInsertMode
+{
+	NVWAL_INSERT_DIRECT,
+	NVWAL_INSERT_STAGED,
+} NvwalInsertMode;
+
+typedef enum NvwalTransport
+{
+	NVWAL_TRANSPORT_TCP,
+	NVWAL_TRANSPORT_RDMA,
+	NVWAL_TRANSPORT_PREFER_RDMA,
+} NvwalTransport;
+
+extern PGDLLIMPORT char *nvwal_path;
+extern PGDLLIMPORT int nvwal_size;
+extern PGDLLIMPORT int nvwal_insert_mode;
+extern PGDLLIMPORT bool nvwal_emulate;
+extern PGDLLIMPORT int nvwal_transport;
+extern PGDLLIMPORT char *nvwal_rdma_listen;
+extern PGDLLIMPORT char *nvwal_rdma_ports;
+extern PGDLLIMPORT char *nvwal_status;
+
+extern const struct config_enum_entry nvwal_insert_mode_options[];
+extern const struct config_enum_entry nvwal_transport_options[];
+
+extern bool check_nvwal_path(char **newval, void **extra, GucSource source);
+extern bool check_nvwal_rdma_ports(char **newval, void **extra, GucSource source);
+extern const char *show_nvwal_status(void);
+extern bool NvwalParsePorts(const char *text, int *first, int *last);
+
+/* clang-format off */
+#define NVWAL_BOOL_SETTINGS \
+	{ \
+		{"nvwal_emulate", PGC_POSTMASTER, WAL_SETTINGS, \
+			gettext_noop("Treats the ring's medium as persistent memory even if it is not."), \
+			gettext_noop("For trials only: a power cut then loses commits.")}, \
+		&nvwal_emulate, false \
+	}
+
+#define NVWAL_INT_SETTINGS \
+	{ \
+		{"nvwal_size", PGC_POSTMASTER, WAL_SETTINGS, \
+			gettext_noop("Sets how much WAL the ring holds."), NULL, GUC_UNIT_MB}, \
+		&nvwal_size, NVWAL_DEFAULT_SIZE_MB, NVWAL_MIN_SIZE_MB, NVWAL_MAX_SIZE_MB \
+	}
+
+#define NVWAL_STRING_SETTINGS \
+	{ \
+		{"nvwal_path", PGC_POSTMASTER, WAL_SETTINGS, \
+			gettext_noop("Sets the file or DAX device that holds the ring."), \
+			gettext_noop("An empty string means no ring."), GUC_SUPERUSER_ONLY}, \
+		&nvwal_path, "", check_nvwal_path \
+	}, \
+	{ \
+		{"nvwal_rdma_listen", PGC_POSTMASTER, REPLICATION_SENDING, \
+			gettext_noop("Sets the address at which standbys are offered RDMA."), \
+			gettext_noop("An empty string means that they are not.")}, \
+		&nvwal_rdma_listen, "" \
+	}, \
+	{ \
+		{"nvwal_rdma_ports", PGC_POSTMASTER, REPLICATION_SENDING, \
+			gettext_noop("Sets the range of ports for RDMA, of which each standby needs one.")}, \
+		&nvwal_rdma_ports, "7471-7486", check_nvwal_rdma_ports \
+	}, \
+	{ \
+		{"nvwal_status", PGC_INTERNAL, PRESET_OPTIONS, \
+			gettext_noop("Shows the state of the ring and of the replication connections, as JSON."), \
+			NULL, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE}, \
+		&nvwal_status, "", NULL, NULL, show_nvwal_status \
+	}
+
+#define NVWAL_ENUM_SETTINGS \
+	{ \
+		{"nvwal_insert_mode", PGC_POSTMASTER, WAL_SETTINGS, \
+			gettext_noop("Sets whether WAL is inserted into the ring, or copied there when it is flushed.")}, \
+		&nvwal_insert_mode, NVWAL_INSERT_DIRECT, nvwal_insert_mode_options \
+	}, \
+	{ \
+		{"nvwal_transport", PGC_SIGHUP, REPLICATION_STANDBY, \
+			gettext_noop("Sets how a standby receives WAL.")}, \
+		&nvwal_transport, NVWAL_TRANSPORT_TCP, nvwal_transport_options \
+	}
+/* clang-format on */
+
+#endif /* NVWAL_SETTINGS_H */

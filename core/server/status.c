@@ -1,0 +1,121 @@
+/*
+ * status.c
+ *	  The value of nvwal_status: the rows of nvwal's views, as JSON.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid_d.h"
+#include "core/server/connections.h"
+#include "core/server/server.h"
+#include "core/server/settings.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/json.h"
+
+static void
+append_name(StringInfo json, const char *name)
+{
+	appendStringInfo(json, "%s\"%s\": ", json->data[json->len - 1] == '{' ? "" : ", ", name);
+}
+
+/* A NULL or empty value is null. */
+static void
+append_text(StringInfo json, const char *name, const char *value)
+{
+	append_name(json, name);
+	if (value == NULL || value[0] == '\0')
+		appendStringInfoString(json, "null");
+	else
+		escape_json(json, value);
+}
+
+static void
+append_number(StringInfo json, const char *name, uint64 value)
+{
+	append_name(json, name);
+	appendStringInfo(json, UINT64_FORMAT, value);
+}
+
+static void
+append_lsn(StringInfo json, const char *name, XLogRecPtr value)
+{
+	append_text(json, name,
+				XLogRecPtrIsInvalid(value) ? NULL : psprintf("%X/%X", LSN_FORMAT_ARGS(value)));
+}
+
+static const char *
+transport_name(const NvwalConnection *connection)
+{
+	if (connection->pid == 0)
+		return NULL;
+	return connection->rdma ? "rdma" : "tcp";
+}
+
+/* Paths, and messages that may hold them, are as private as data_directory. */
+static const char *
+if_privileged(const char *text)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS) ? text : NULL;
+}
+
+static void
+append_ring(StringInfo json)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	NvwalConnection incoming = NvwalConnectionGet(0);
+	XLogRecPtr drained = NvwalRingDrained(ring);
+	XLogRecPtr durable = NvwalRingDurable(ring);
+
+	appendStringInfoChar(json, '{');
+	append_text(json, "path", if_privileged(ring->medium.path));
+	append_text(json, "medium", NvwalMediumName(&ring->medium));
+	append_text(json, "mode", nvwal_insert_mode_options[nvwal_insert_mode].name);
+	append_number(json, "size", ring->capacity);
+	append_number(json, "timeline", NvwalRingTimeline(ring));
+	append_lsn(json, "durable", durable);
+	append_lsn(json, "drained", Min(drained, durable));
+	append_number(json, "ring_full_waits", pg_atomic_read_u64(&NvwalCtl->ring_full_waits));
+	append_text(json, "transport", transport_name(&incoming));
+	appendStringInfoChar(json, '}');
+}
+
+static void
+append_connection(StringInfo json, const NvwalConnection *connection)
+{
+	appendStringInfoString(json, json->data[json->len - 1] == '[' ? "{" : ", {");
+	append_number(json, "pid", connection->pid);
+	append_text(json, "direction", connection->sending ? "send" : "receive");
+	append_text(json, "transport", transport_name(connection));
+	append_text(json, "rdma_method", connection->rdma ? "standby_persists" : NULL);
+	append_number(json, "wal_bytes", connection->wal_bytes);
+	append_number(json, "rdma_batches", connection->rdma_batches);
+	append_number(json, "rdma_acks", connection->rdma_acks);
+	append_text(json, "fallback_reason", if_privileged(connection->fallback_reason));
+	appendStringInfoChar(json, '}');
+}
+
+/* One array of rows for each view, under the view's name. */
+const char *
+show_nvwal_status(void)
+{
+	StringInfoData json;
+
+	/* "postgres -C" and "--describe-config" have no shared memory. */
+	if (NvwalCtl == NULL || !IsNormalProcessingMode())
+		return "";
+
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"pg_stat_nvwal\": [");
+	if (NvwalEnabled)
+		append_ring(&json);
+	appendStringInfoString(&json, "], \"pg_stat_nvwal_connections\": [");
+	for (int i = 0; i < NvwalConnectionSlots(); i++)
+	{
+		NvwalConnection connection = NvwalConnectionGet(i);
+
+		if (connection.pid != 0)
+			append_connection(&json, &connection);
+	}
+	appendStringInfoString(&json, "]}");
+	return json.data;
+}

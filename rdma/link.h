@@ -1,0 +1,54 @@
+/*
+ * link.h
+ *	  One end of an RDMA connection: messages, and writes into one region.
+ *
+ * link.c is the only file that uses librpma, which is no longer maintained; it
+ * could be rewritten on plain verbs behind this interface.  Nothing here blocks,
+ * except to resolve an address.
+ */
+#ifndef NVWAL_RDMA_LINK_H
+#define NVWAL_RDMA_LINK_H
+
+#include "rdma/protocol.h"
+
+/* Messages in flight, each after at most two writes */
+#define NVWAL_LINK_SEND_SLOTS 8
+
+typedef struct NvwalLink NvwalLink;
+
+typedef enum NvwalLinkSide
+{
+	NVWAL_LINK_SENDER,	 /* listens, and writes from its region */
+	NVWAL_LINK_RECEIVER, /* connects, and lets its region be written */
+} NvwalLinkSide;
+
+extern NvwalLink *NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err);
+extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalError *err);
+extern bool NvwalLinkPinsMemory(const NvwalLink *link);
+extern int NvwalLinkFd(const NvwalLink *link);
+extern bool NvwalLinkWatch(NvwalLink *link, int fd, NvwalError *err);
+extern void NvwalLinkClose(NvwalLink *link);
+
+/* Connecting */
+extern bool NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err);
+extern bool NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting);
+extern void NvwalLinkStopListening(NvwalLink *link);
+extern bool NvwalLinkRequest(NvwalLink *link, const char *address, int port, NvwalError *err);
+extern bool NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err);
+extern bool NvwalLinkEstablished(const NvwalLink *link, NvwalGreeting *greeting);
+extern void NvwalLinkDisconnect(NvwalLink *link);
+
+/* Memory keys */
+extern bool NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err);
+extern bool NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, size_t *size,
+							NvwalError *err);
+
+/* Traffic */
+extern int NvwalLinkFreeSlot(const NvwalLink *link);
+extern bool NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset,
+						   size_t length, NvwalError *err);
+extern bool NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err);
+extern NvwalRdmaResult NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected,
+									 NvwalMessage *message, NvwalError *err);
+
+#endif /* NVWAL_RDMA_LINK_H */

@@ -1,0 +1,132 @@
+/*
+ * walreceiver.c
+ *	  Putting RDMA under the walreceiver's stream.
+ */
+#include "postgres.h"
+
+#include "core/server/connections.h"
+#include "core/server/server.h"
+#include "fmgr.h"
+#include "rdma/server/host.h"
+#include "rdma/server/walreceiver.h"
+#include "rdma/server/wire.h"
+#include "storage/ipc.h"
+#include "walrecv/store.h"
+
+typedef struct pg_conn *(*GetPGconn)(WalReceiverConn *conn);
+
+static const NvwalRdmaReceiverOps *ops;
+static NvwalRdmaReceiver *receiver;
+static StringInfoData batch_message;
+
+/* Cut the sender off.  Harmless if there is no connection. */
+void
+NvwalRdmaDisconnect(void)
+{
+	if (receiver != NULL)
+		ops->close(receiver);
+	receiver = NULL;
+}
+
+/*
+ * This runs before WalRcvDie() reports the walreceiver stopped, and so before a
+ * promotion can reuse the ring: an old primary may still be writing to it.
+ */
+static void
+disconnect_at_exit(int code, Datum arg)
+{
+	NvwalRdmaDisconnect();
+}
+
+/* Set up RDMA for the stream that is about to start on "conn". */
+bool
+NvwalRdmaConnect(WalReceiverConn *conn, NvwalError *err)
+{
+	GetPGconn get_pgconn;
+
+	if (!NvwalEnabled)
+	{
+		NvwalFail(err, NVWAL_ERROR_CONNECTION, "WAL cannot be received over RDMA without a ring");
+		return NvwalHint(err, "Set nvwal_path on this server, or set nvwal_transport to \"tcp\".");
+	}
+	if (ops == NULL)
+	{
+		ops = NvwalRdmaLoad("NvwalRdmaReceiverTable", err);
+		if (ops == NULL)
+			return false;
+		initStringInfo(&batch_message);
+		before_shmem_exit(disconnect_at_exit, 0);
+	}
+
+	get_pgconn =
+		(GetPGconn) load_external_function("libpqwalreceiver", "libpqrcv_get_pgconn", true, NULL);
+	receiver = ops->connect(get_pgconn(conn), &NvwalServerRing, NvwalRdmaSleep, err);
+	if (receiver != NULL)
+		ereport(LOG, errmsg("receiving WAL over RDMA, by the \"standby persists\" method"));
+	return receiver != NULL;
+}
+
+/* As walrcv_receive(), from either RDMA or the socket. */
+int
+NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, char **buffer,
+				 pgsocket *wait_fd)
+{
+	NvwalRdmaBatch batch;
+	NvwalError err;
+	NvwalRdmaResult result = ops->poll(receiver, &batch, &err);
+	int length;
+
+	if (result == NVWAL_RDMA_GOT)
+	{
+		NvwalDrainerNudge(batch.start, batch.end);
+		NvwalConnectionCount(batch.end - batch.start, 1, 0);
+
+		/* Replies carry the grant, so they cannot be switched off. */
+		if (wal_receiver_status_interval <= 0)
+			WalRcvForceReply();
+
+		NvwalFormatEmptyWAL(&batch, &batch_message);
+		*buffer = batch_message.data;
+		return batch_message.len;
+	}
+
+	/* When the sender ends both connections, the socket has the reason. */
+	length = receive_from_socket(conn, buffer, wait_fd);
+	if (length == 0 && result == NVWAL_RDMA_FAILED)
+		NvwalReport(ERROR, &err);
+	if (length > 0 && (*buffer)[0] == NVWAL_WAL_MESSAGE)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received WAL over TCP on a stream that uses RDMA"));
+	*wait_fd = ops->fd(receiver);
+	return length;
+}
+
+static void
+send_reply(const NvwalRdmaReply *reply)
+{
+	NvwalError err;
+
+	if (!ops->reply(receiver, reply, &err))
+		NvwalReport(ERROR, &err);
+	NvwalConnectionCount(0, 0, 1);
+}
+
+/* Send the walreceiver's status update over RDMA. */
+void
+NvwalRdmaReplyWith(const char *message, int length)
+{
+	NvwalRdmaReply reply = NvwalParseReply(message, length);
+	const NvwalRing *ring = &NvwalServerRing;
+	bool full = NvwalRingDurable(ring) == NvwalRingLimit(ring);
+
+	/*
+	 * Acknowledge first.  If that granted nothing, no batch will come to prompt
+	 * the next grant, so wait for room and send it now.
+	 */
+	send_reply(&reply);
+	if (full)
+	{
+		NvwalReceiverMakeRoom();
+		send_reply(&reply);
+	}
+}

@@ -1,0 +1,22 @@
+# How nvwal gets into PostgreSQL's own programs.  Every makefile of the patched
+# tree reads this, through src/Makefile.custom, so none of them needs a patch.
+
+nvwal_root := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/../..)
+nvwal_client := $(top_builddir)/nvwal/libnvwal_client.a
+nvwal_programs := initdb pg_basebackup
+
+# Not everywhere, or pg_config would report the path of the checkout.
+ifneq ($(filter src/backend/% $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
+override CPPFLAGS += -I$(nvwal_root)
+endif
+
+ifeq ($(subdir),src/backend)
+LOCALOBJS += $(top_builddir)/nvwal/nvwal_server.o
+LIBS += -lpmem
+endif
+
+ifneq ($(filter $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
+$(notdir $(subdir)): $(nvwal_client)
+LDFLAGS_INTERNAL += $(nvwal_client)
+LIBS += -lpmem
+endif

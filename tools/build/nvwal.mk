@@ -1,0 +1,80 @@
+# nvwal's own objects, programs and module.  This runs in the directory "nvwal"
+# of PostgreSQL's build tree, and so gets PostgreSQL's compiler flags.
+
+subdir = nvwal
+top_builddir = ..
+NO_GENERATED_HEADERS = yes
+include $(top_builddir)/src/Makefile.global
+
+override CPPFLAGS += -I$(NVWAL_ROOT) -I$(libpq_srcdir) -I$(top_srcdir)/src/bin/pg_basebackup
+
+# $(call sources,PATTERNS): our files, by their path from the root
+sources = $(patsubst $(NVWAL_ROOT)/%,%,$(sort $(wildcard $(addprefix $(NVWAL_ROOT)/,$(1)))))
+# $(call objects,KIND,SOURCES)
+objects = $(patsubst %.c,$(1)/%.o,$(2))
+
+# Each kind of object has its own flags, and some sources are of two kinds.
+KINDS := server client module
+FLAGS_client := -DFRONTEND
+FLAGS_module := $(CFLAGS_SL) $(CFLAGS_SL_MODULE)
+
+SERVER := $(call sources,core/ring/*.c core/server/*.c walrecv/*.c rdma/server/*.c)
+CLIENT := $(call sources,core/ring/*.c core/frontend/*.c basebackup/*.c)
+MODULE := $(call sources,rdma/*.c)
+
+# Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
+# PostgreSQL's tree in POSTGRES_NAME.
+PROGRAMS :=
+
+UNIT_TESTS := $(patsubst tap-tests/%.c,%,$(call sources,tap-tests/unit/test_*.c))
+UNIT_SUPPORT := $(filter-out tap-tests/unit/test_%,$(call sources,tap-tests/unit/*.c)) rdma/protocol.c
+
+SOURCES_server := $(SERVER)
+SOURCES_module := $(MODULE)
+SOURCES_client := $(CLIENT) $(foreach program,$(PROGRAMS),$(PROGRAM_$(program))) \
+	$(call sources,tap-tests/unit/*.c) rdma/protocol.c
+
+.PHONY: libraries unit-tests compile-commands
+
+define compile_rule
+$(1)/%.o: $(NVWAL_ROOT)/%.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(CFLAGS) $$(CPPFLAGS) $$(FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+-include $(patsubst %.o,%.d,$(call objects,$(1),$(SOURCES_$(1))))
+endef
+$(foreach kind,$(KINDS),$(eval $(call compile_rule,$(kind))))
+
+libraries: nvwal_server.o libnvwal_client.a
+
+# One object and not an archive: the module uses parts that the server does not.
+nvwal_server.o: $(call objects,server,$(SERVER))
+	$(CC) -r -o $@ $^
+
+libnvwal_client.a: $(call objects,client,$(CLIENT))
+	rm -f $@
+	$(AR) $(AROPT) $@ $^
+
+nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
+	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lrpma -libverbs -lcrypto
+
+link_client = $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(libpq_pgport) \
+	$(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem
+
+.SECONDEXPANSION:
+$(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a
+	$(link_client)
+
+$(UNIT_TESTS): client/tap-tests/$$@.o $(call objects,client,$(UNIT_SUPPORT)) libnvwal_client.a
+	@mkdir -p $(@D)
+	$(link_client)
+
+unit-tests: $(UNIT_TESTS)
+
+install: nvwal_rdma$(DLSUFFIX) $(PROGRAMS)
+	$(INSTALL_SHLIB) nvwal_rdma$(DLSUFFIX) '$(DESTDIR)$(pkglibdir)'
+	$(foreach program,$(PROGRAMS),$(INSTALL_PROGRAM) $(program) '$(DESTDIR)$(bindir)' &&) true
+
+# For the linters: a line for each compilation, with the source and its flags.
+compile-commands:
+	@$(foreach kind,$(KINDS),$(foreach source,$(SOURCES_$(kind)), \
+		echo $(source) $(CPPFLAGS) $(FLAGS_$(kind));))

@@ -1,0 +1,98 @@
+/*
+ * store.c
+ *	  The walreceiver's storage in the ring.
+ *
+ * WAL is made durable as it is stored, so the write position that the standby
+ * reports is never ahead of what would survive a crash.  The walreceiver waits
+ * for a file only when the ring is full.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "core/server/server.h"
+#include "replication/walreceiver.h"
+#include "utils/wait_event.h"
+#include "walrecv/store.h"
+
+/* If the ring is full, wait until it is not. */
+void
+NvwalReceiverMakeRoom(void)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	XLogRecPtr durable = NvwalRingDurable(ring);
+
+	if (durable == NvwalRingLimit(ring))
+		NvwalMakeRoom(durable - ring->capacity + XLOG_BLCKSZ);
+}
+
+/* Store WAL from the stream durably, and return where it ends. */
+XLogRecPtr
+NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	XLogRecPtr position = NvwalRingDurable(ring);
+	XLogRecPtr end = start + length;
+
+	if (start != position)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received WAL that starts at %X/%X, but expected %X/%X",
+					   LSN_FORMAT_ARGS(start), LSN_FORMAT_ARGS(position)));
+
+	while (position < end)
+	{
+		NvwalError err;
+		ssize_t stored;
+
+		NvwalReceiverMakeRoom();
+		pgstat_report_wait_start(WAIT_EVENT_NVWAL_RING_FLUSH);
+		stored = NvwalRingAppend(ring, data + (position - start), end - position, &err);
+		pgstat_report_wait_end();
+		if (stored < 0)
+			NvwalReport(PANIC, &err);
+		NvwalDrainerNudge(position, position + stored);
+		position += stored;
+	}
+	return end;
+}
+
+/* The stream has reached the end of its timeline, and so of its last segment. */
+void
+NvwalReceiverEndTimeline(void)
+{
+	XLogRecPtr end = NvwalRingDurable(&NvwalServerRing);
+
+	NvwalDrainWAL(end);
+	if (XLogSegmentOffset(end, wal_segment_size) != 0)
+		NvwalSetArchiveStatus(NvwalRingTimeline(&NvwalServerRing), end / wal_segment_size, false);
+}
+
+/*
+ * Replay keeps a file open for the segment that it is in, even while all of
+ * that segment is still in the ring.
+ */
+void
+NvwalReceiverEnsureSegment(TimeLineID timeline, XLogSegNo segno)
+{
+	if (NvwalEnabled)
+		close(XLogFileInit(segno, timeline));
+}
+
+/*
+ * The value of pg_last_wal_receive_lsn(), by which failover managers choose the
+ * standby to promote.  After a restart PostgreSQL's own answer falls back to
+ * the start of a segment; the high-water mark does not.
+ */
+XLogRecPtr
+NvwalLastReceived(void)
+{
+	const NvwalSeam *high_water = &NvwalCtl->high_water;
+	TimeLineID timeline;
+	XLogRecPtr received = GetWalRcvFlushRecPtr(NULL, &timeline);
+
+	if (XLogRecPtrIsInvalid(received) ? RecoveryInProgress() : timeline == high_water->timeline)
+		return Max(received, high_water->position);
+	return received;
+}
