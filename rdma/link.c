@@ -58,8 +58,8 @@ struct NvwalLink
 static char last_complaint[256];
 
 static void pg_attribute_printf(5, 6)
-remember_complaint(enum rpma_log_level level, const char *file, const int line,
-				   const char *function, const char *format, ...)
+	remember_complaint(enum rpma_log_level level, const char *file, const int line,
+					   const char *function, const char *format, ...)
 {
 	va_list args;
 
@@ -130,7 +130,8 @@ register_memory(NvwalLink *link, void *memory, size_t size, int usage,
 	{
 		NvwalDetail(err, "The locked-memory limit is %zu kB, and about %zu kB are needed.",
 					(size_t) limit.rlim_cur / 1024, (size_t) (size + NVWAL_MB) / 1024);
-		NvwalHint(err, "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
+		NvwalHint(err,
+				  "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
 	}
 	return false;
 }
@@ -294,7 +295,8 @@ NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err
 			return false;
 	}
 	return succeeded(rpma_conn_req_connect(&link->request, &data, &link->conn), what, err) &&
-		succeeded(rpma_conn_get_cq(link->conn, &link->cq) || rpma_cq_get_fd(link->cq, &link->cq_fd) ||
+		succeeded(rpma_conn_get_cq(link->conn, &link->cq) ||
+					  rpma_cq_get_fd(link->cq, &link->cq_fd) ||
 					  rpma_conn_get_event_fd(link->conn, &link->event_fd),
 				  what, err) &&
 		watch_own(link, link->event_fd, err) && watch_own(link, link->cq_fd, err);

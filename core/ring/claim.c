@@ -90,12 +90,11 @@ describe_owner(const NvwalRing *ring, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
 
-	return NvwalDetail(err,
-					   "It was last used by data directory \"%s\" of the cluster with system "
-					   "identifier " UINT64_FORMAT ", and holds " UINT64_FORMAT
-					   " bytes of undrained WAL.",
-					   state->owner, state->system_identifier,
-					   NvwalRingDurable(ring) - NvwalRingDrained(ring));
+	return NvwalDetail(
+		err,
+		"It was last used by data directory \"%s\" of the cluster with system "
+		"identifier " UINT64_FORMAT ", and holds " UINT64_FORMAT " bytes of undrained WAL.",
+		state->owner, state->system_identifier, NvwalRingDurable(ring) - NvwalRingDrained(ring));
 }
 
 /*
@@ -186,11 +185,12 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 		NvwalDetail(err,
 					"The ring holds %X/%X to %X/%X of timeline %u.  The directory is an older "
 					"snapshot, or a server has run on it without the ring.",
-					LSN_FORMAT_ARGS(NvwalRingDrained(ring)), LSN_FORMAT_ARGS(NvwalRingDurable(ring)),
-					state->timeline);
-		return NvwalHint(err,
-						 "Put the right directory back, fail over or restore a backup.  \"nvwalctl "
-						 "discard\" goes on without the ring's WAL, and may corrupt this directory.");
+					LSN_FORMAT_ARGS(NvwalRingDrained(ring)),
+					LSN_FORMAT_ARGS(NvwalRingDurable(ring)), state->timeline);
+		return NvwalHint(
+			err,
+			"Put the right directory back, fail over or restore a backup.  \"nvwalctl "
+			"discard\" goes on without the ring's WAL, and may corrupt this directory.");
 	}
 	return true;
 }
@@ -368,7 +368,8 @@ NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err)
 	if (!directory.needs_ring)
 		return !directory.restored || NvwalMarkerRemove(claim->segments->directory, err);
 
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "nvwal_path is empty, but this data directory needs its ring");
+	NvwalFail(err, NVWAL_ERROR_REFUSED,
+			  "nvwal_path is empty, but this data directory needs its ring");
 	NvwalDetail(err,
 				"The server did not shut down cleanly, and its newest commits may be only in "
 				"ring \"%s\".",

@@ -29,8 +29,7 @@ extern bool NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err);
 extern bool NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err);
 extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments,
 							   uint64 backup_label, NvwalError *err);
-extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments,
-							 NvwalError *err);
+extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err);
 
 /* For programs that make a new data directory */
 extern bool NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory,

@@ -11,10 +11,10 @@
 
 typedef enum NvwalErrorKind
 {
-	NVWAL_ERROR_SYSTEM,	 /* a system call failed; see errnum */
-	NVWAL_ERROR_SYNC,	 /* fsync or msync failed; see errnum */
-	NVWAL_ERROR_DAMAGED, /* a ring or marker does not verify */
-	NVWAL_ERROR_REFUSED, /* going on could lose or overwrite data */
+	NVWAL_ERROR_SYSTEM,		/* a system call failed; see errnum */
+	NVWAL_ERROR_SYNC,		/* fsync or msync failed; see errnum */
+	NVWAL_ERROR_DAMAGED,	/* a ring or marker does not verify */
+	NVWAL_ERROR_REFUSED,	/* going on could lose or overwrite data */
 	NVWAL_ERROR_CONNECTION, /* RDMA cannot be set up, or has failed */
 } NvwalErrorKind;
 

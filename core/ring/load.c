@@ -101,7 +101,8 @@ load_header(NvwalRing *ring, NvwalError *err)
 	if (state->flags & ~NVWAL_KNOWN_FLAGS)
 	{
 		too_new(ring, err);
-		return NvwalDetail(err, "It has the unknown flags 0x%X.", state->flags & ~NVWAL_KNOWN_FLAGS);
+		return NvwalDetail(err, "It has the unknown flags 0x%X.",
+						   state->flags & ~NVWAL_KNOWN_FLAGS);
 	}
 	if (!state_is_sane(state))
 		return damaged(ring, "Its state holds impossible values.", err);

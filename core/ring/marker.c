@@ -71,8 +71,9 @@ NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalE
 		return NvwalHint(err, "Use the release of nvwal that wrote it.");
 	}
 	if (known && skip(&text, "TOKEN: ") && parse_hex(&text, marker->token, NVWAL_TOKEN_SIZE) &&
-		skip(&text, "\nBACKUP LABEL: ") && parse_hex(&text, &marker->backup_label, sizeof(uint64)) &&
-		skip(&text, "\nRING: ") && parse_path(text, marker->ring_path))
+		skip(&text, "\nBACKUP LABEL: ") &&
+		parse_hex(&text, &marker->backup_label, sizeof(uint64)) && skip(&text, "\nRING: ") &&
+		parse_path(text, marker->ring_path))
 	{
 		marker->backup_label = pg_ntoh64(marker->backup_label);
 		return true;
@@ -113,8 +114,8 @@ NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *marker, NvwalErr
 	for (size_t i = 0; i < NVWAL_TOKEN_SIZE; i++)
 		snprintf(token + 2 * i, 3, "%02x", marker->token[i]);
 	length = snprintf(text, sizeof(text),
-					  MARKER_FIRST_LINE "TOKEN: %s\nBACKUP LABEL: %016" PRIx64 "\nRING: %s\n", token,
-					  marker->backup_label, marker->ring_path);
+					  MARKER_FIRST_LINE "TOKEN: %s\nBACKUP LABEL: %016" PRIx64 "\nRING: %s\n",
+					  token, marker->backup_label, marker->ring_path);
 	marker_path(wal_directory, path);
 	return NvwalCreateFile(path, text, length, err);
 }

@@ -209,6 +209,15 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 	return false;
 }
 
+/* Ask first: an allocation that fails has filled the disk for everyone meanwhile. */
+static bool
+has_room(int fd, size_t bytes)
+{
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) != 0 || fs.f_blocks == 0 || bytes / fs.f_bsize <= fs.f_bavail;
+}
+
 /*
  * Give the file all its blocks now: a store into a hole on a full disk raises
  * SIGBUS.  Write the new ones too, because the first store into an unwritten
@@ -219,7 +228,9 @@ allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
 {
 	off_t old_length = (off_t) medium->length;
 
-	errno = posix_fallocate(medium->fd, 0, (off_t) length);
+	errno = has_room(medium->fd, length - medium->length)
+		? posix_fallocate(medium->fd, 0, (off_t) length)
+		: ENOSPC;
 	if (errno == 0 && pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0)
 		return true;
 

@@ -10,8 +10,8 @@
 
 typedef enum NvwalMediumKind
 {
-	NVWAL_MEDIUM_FILE,	   /* made durable by msync */
-	NVWAL_MEDIUM_FSDAX,	   /* this and the rest, by flush instructions */
+	NVWAL_MEDIUM_FILE,	/* made durable by msync */
+	NVWAL_MEDIUM_FSDAX, /* this and the rest, by flush instructions */
 	NVWAL_MEDIUM_DEVDAX,
 	NVWAL_MEDIUM_EMULATED, /* not persistent memory, but treated as such */
 } NvwalMediumKind;

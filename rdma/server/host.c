@@ -38,8 +38,8 @@ void
 NvwalRdmaSleep(int fd, long timeout_ms)
 {
 	(void) WaitLatchOrSocket(MyLatch,
-							 WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, fd,
-							 timeout_ms, WAIT_EVENT_NVWAL_RDMA_SETUP);
+							 WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							 fd, timeout_ms, WAIT_EVENT_NVWAL_RDMA_SETUP);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 }

@@ -24,7 +24,8 @@ MODULE := $(call sources,rdma/*.c)
 
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
 # PostgreSQL's tree in POSTGRES_NAME.
-PROGRAMS :=
+PROGRAMS := nvwalctl
+PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
 
 UNIT_TESTS := $(patsubst tap-tests/%.c,%,$(call sources,tap-tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tap-tests/unit/test_%,$(call sources,tap-tests/unit/*.c)) rdma/protocol.c

@@ -8,6 +8,8 @@ use warnings FATAL => 'all';
 use parent 'PostgreSQL::Test::Cluster';
 
 use Carp;
+use Nvwal::Lab::Load;
+use Nvwal::Lab::Local;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
@@ -107,6 +109,22 @@ sub wait_for_standby ($self, $standby)
 	$self->wait_until(
 		"count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'");
 	return;
+}
+
+# Clients that commit here until the server is gone; see Nvwal::Lab::Load.
+sub start_load ($self, %options)
+{
+	state $clients = Nvwal::Lab::Local->new('clients');
+
+	return Nvwal::Lab::Load->start(node => $self, from => $clients, %options);
+}
+
+# Write about this many MB of WAL, in one transaction.
+sub write_wal ($self, $megabytes)
+{
+	return $self->sql("SELECT max(pg_logical_emit_message(true, 'filler', "
+		  . "repeat(md5(i::text), 2048))) FROM generate_series(1, 16 * $megabytes) i"
+	);
 }
 
 sub _is_running ($pid)

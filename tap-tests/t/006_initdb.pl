@@ -1,0 +1,72 @@
+# initdb with a ring, and the errors for a ring that cannot be made.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Nvwal::Test::Node;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $scratch = PostgreSQL::Test::Utils::tempdir();
+my $shm = $ENV{NVWAL_SHM};
+my $ring = "$shm/new.ring";
+
+my $node = Nvwal::Test::Node->new('primary');
+my $odd_ring = "$shm/it's a \"ring\" \\ # \xc3\xa9";
+$node->init(extra => [ "--nvwal-path=$odd_ring", '--nvwal-size=4 mb', '--nvwal-emulate' ]);
+is(-s $odd_ring, 6 * 2**20, 'initdb makes the ring');
+$node->start;
+is($node->stat_nvwal('path, size'), "$odd_ring|4194304", 'and the server uses it');
+
+# Both initdb and a server with these settings fail, and leave nothing behind.
+my $server = Nvwal::Test::Node->primary('server');
+
+sub rejected ($name, $pattern, %changes)
+{
+	my %ring = (path => $ring, size => '2MB', emulate => 'on', %changes);
+	my @before = sort(slurp_dir($shm), slurp_dir($scratch));
+
+	command_fails_like(
+		[
+			'initdb', '--no-sync', "$scratch/data",
+			"--nvwal-path=$ring{path}", "--nvwal-size=$ring{size}",
+			$ring{emulate} eq 'on' ? '--nvwal-emulate' : ()
+		],
+		$pattern, "initdb: $name");
+	$server->configure(map { ("nvwal_$_" => $ring{$_}) } keys %ring);
+	$server->refuses_to_start($pattern, "server: $name");
+	return is_deeply([ sort(slurp_dir($shm), slurp_dir($scratch), grep { -e } $server->marker) ],
+		\@before, "$name: nothing is left behind");
+}
+
+mkdir "$scratch/closed", oct 500;
+append_to_file("$scratch/notes", 'mine');
+
+rejected('no such directory', qr/No such file.*directory exists/s, path => "$scratch/none/ring");
+rejected('a directory', qr/Is a directory.*Name a file/s, path => $scratch);
+rejected('no permission', qr/Permission denied.*server's user/s, path => "$scratch/closed/ring");
+rejected('not a DAX device', qr/neither a file nor a DAX device/, path => '/dev/null');
+rejected('some other file', qr/not a ring, and is not blank/, path => "$scratch/notes");
+rejected('tmpfs', qr/volatile memory.*nvwal.emulate/s, emulate => 'off');
+rejected('a full disk', qr/No space left on device.*lower nvwal_size/s, size => '16TB');
+rejected('a ring in use', qr/in use by another process/, path => $odd_ring);
+is(slurp_file("$scratch/notes"), 'mine', 'the other file is intact');
+
+$node->stop;
+rejected("another cluster's ring", qr/belongs to another cluster/, path => $odd_ring);
+for my $variable (qw(PMEM_NO_FLUSH PMEM_IS_PMEM_FORCE))
+{
+	local $ENV{$variable} = 1;
+	rejected($variable, qr/environment variable $variable is set/);
+}
+rejected('too small', qr/invalid value "1MB".*from 2MB|outside the valid range/s, size => '1MB');
+
+command_fails_like([ 'initdb', "$scratch/data", '--nvwal-size=64' ],
+	qr/--nvwal-size needs --nvwal-path/, 'a size needs a path');
+
+$node->configure(nvwal_size => '16TB');
+$node->refuses_to_start(qr/No space left on device/, 'a resize that does not fit');
+is(-s $odd_ring, 6 * 2**20, 'leaves the ring as it was');
+ok($node->configure(nvwal_size => 4)->start(fail_ok => 1), 'and usable');
+
+done_testing();

@@ -1,0 +1,64 @@
+# nvwalctl discard, which the server's refusals name as the way on.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use File::Copy qw(copy);
+use Nvwal::Test::Node;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+program_help_ok('nvwalctl');
+program_version_ok('nvwalctl');
+program_options_handling_ok('nvwalctl');
+
+my $node = Nvwal::Test::Node->primary('primary', Nvwal::Test::Node::no_drainer());
+my @directory = ('nvwalctl', 'discard', -D => $node->data_dir);
+my @ring = ('nvwalctl', 'discard', '--nvwal-path=' . $node->ring);
+
+sub crash_with_commit_in_ring ()
+{
+	$node->sql('INSERT INTO t VALUES (2)');
+	return $node->crash;
+}
+
+sub starts_without_it ($name)
+{
+	$node->start;
+	return is($node->sql('TABLE t'), 1, "$name: the server starts from pg_wal alone");
+}
+
+$node->start;
+$node->sql('CREATE TABLE t AS SELECT 1 AS n; CHECKPOINT');
+command_fails_like([ @directory, '--force' ], qr/is running/, 'not under a running server');
+command_fails_like([ @ring, '--force' ], qr/in use/, 'nor a ring that is held');
+
+crash_with_commit_in_ring();
+command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*corrupt/s],
+	[qr/--force/], 'without --force it only says what is at stake');
+ok(-e $node->marker, 'and changes nothing');
+command_ok([ @directory, '--force' ], 'with --force it discards');
+starts_without_it('discarded ring');
+
+crash_with_commit_in_ring();
+unlink $node->ring;
+command_like([ @directory, '--force' ], qr/is missing/, 'a lost ring');
+starts_without_it('lost ring');
+
+crash_with_commit_in_ring();
+unlink $node->marker;
+command_ok([ @ring, '--force' ], 'a ring alone');
+starts_without_it('orphaned ring');
+
+copy($node->ring, $node->ring . '.other');
+$node->restart;
+crash_with_commit_in_ring();
+rename $node->ring . '.other', $node->ring;
+command_like([ @directory, '--force' ], qr/not the one.*left alone/, "someone else's ring is spared");
+$node->refuses_to_start(qr/not shut down cleanly/, 'and is still refused');
+
+command_fails_like(
+	[ 'nvwalctl', 'discard', '--force', '--nvwal-path=' . $node->data_dir . '/PG_VERSION' ],
+	qr/is not a ring/, 'a file that is no ring is never touched');
+
+done_testing();
