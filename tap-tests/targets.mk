@@ -13,4 +13,4 @@ check-tap: all stock ## Run the TAP tests (narrow them with TESTS=FILES and MODE
 	@$(NEED) strace
 	@$(foreach mode,$(MODES),echo "TAP tests, insert mode $(mode)" && \
 		NVWAL_TEST_MODE=$(mode) $(UNPRIVILEGED) tap-$(mode) \
-		prove --timer --jobs $(JOBS) --exec tap-tests/run-one $(TESTS) &&) true
+		prove --jobs $(JOBS) --exec tap-tests/run-one $(TESTS) &&) true

@@ -81,6 +81,7 @@ NvwalDrainerMain(Datum arg)
 	BackgroundWorkerUnblockSignals();
 
 	/* Appear in pg_stat_activity, with our wait events. */
+	InitializeSessionUserIdStandalone();
 	pgstat_beinit();
 	pgstat_bestart_initial();
 	pgstat_bestart_final();
