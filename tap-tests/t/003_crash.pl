@@ -53,8 +53,10 @@ is($node->sql('SELECT note FROM t ORDER BY 1'),
 # The postmaster lives on, and claims the ring that it already holds.
 my $session = $node->background_psql('postgres', on_error_stop => 0);
 my $offset = -s $node->logfile;
-kill KILL =>
-  $session->query("INSERT INTO t VALUES ('backend') RETURNING pg_backend_pid()");
+my ($backend) =
+  $session->query_safe("INSERT INTO t VALUES ('backend') RETURNING pg_backend_pid()") =~ /^([1-9]\d*)$/
+  or die 'no process ID';
+kill KILL => $backend;
 $node->wait_for_log(qr/out of the ring.*ready to accept connections/s, $offset);
 is($node->sql('SELECT count(*) FROM t'), 3, "a backend's crash loses nothing either");
 $session->{run}->kill_kill;

@@ -14,7 +14,7 @@ $primary->sql('CREATE TABLE t (n int)');
 
 my $standby = Nvwal::Test::Node->standby('standby', $primary, %undrained);
 $standby->start;
-my $cascade = Nvwal::Test::Node->standby('cascade', $standby);
+my $cascade = Nvwal::Test::Node->standby('cascade', $standby, max_worker_processes => 1);
 $cascade->start;
 $primary->wait_for_standby($standby);
 
@@ -52,13 +52,12 @@ command_ok([ 'pg_verifybackup', $standby->backup_dir . '/fetched' ],
 
 # A restarted stream begins again at the start of the segment.
 $primary->sql('INSERT INTO t VALUES (' . ++$rows . ')');
-my $received = $standby->lsn('receive');
 $standby->crash;
 $standby->start;
 commit_reaches($primary, $cascade, 'streaming resumes after a crash');
 
 $primary->crash;
-$received = $standby->lsn('receive');
+my $received = $standby->lsn('receive');
 for my $stop (sub { $standby->crash }, sub { $standby->stop })
 {
 	$stop->();
