@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my %undrained = (nvwal_size => '64MB', Nvwal::Test::Node::no_drainer());
-my $primary = Nvwal::Test::Node->primary('primary', %undrained);
+my $primary = Nvwal::Test::Node->primary('primary', %undrained, wal_keep_size => '64MB');
 $primary->start;
 $primary->sql('CREATE TABLE t (n int)');
 
