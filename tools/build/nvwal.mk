@@ -24,8 +24,10 @@ MODULE := $(call sources,rdma/*.c)
 
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
 # PostgreSQL's tree in POSTGRES_NAME.
-PROGRAMS := nvwalctl
+PROGRAMS := nvwalctl nvwal-basebackup
 PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
+PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
+POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
 
 UNIT_TESTS := $(patsubst tap-tests/%.c,%,$(call sources,tap-tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tap-tests/unit/test_%,$(call sources,tap-tests/unit/*.c)) rdma/protocol.c

@@ -1,0 +1,231 @@
+/*
+ * hooks.c
+ *	  pg_basebackup --format=nvwal: a plain backup whose WAL streams through a
+ *	  new ring.
+ */
+#include "postgres_fe.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "basebackup/hooks.h"
+#include "basebackup/newring.h"
+#include "basebackup/room.h"
+#include "basebackup/signals.h"
+#include "basebackup/source.h"
+#include "basebackup/undo.h"
+#include "basebackup/walmethod.h"
+#include "common/logging.h"
+#include "streamutil.h"
+
+static bool enabled;
+static NvwalNewRing new_ring;
+
+/* For the signal handler */
+static pid_t main_pid;
+static const pid_t *streamer_pid;
+static int source_socket = -1;
+static volatile sig_atomic_t interrupted_by;
+
+/* Is this our format?  To the rest of pg_basebackup it is the plain one. */
+bool
+NvwalBackupParseFormat(const char *name)
+{
+	enabled = strcmp(name, "n") == 0 || strcmp(name, "nvwal") == 0;
+	return enabled;
+}
+
+bool
+NvwalBackupEnabled(void)
+{
+	return enabled;
+}
+
+bool
+NvwalBackupParseOption(int option, const char *argument)
+{
+	if (option != NVWAL_OPTION_OVERWRITE)
+		return NvwalParseOption(&new_ring.options, option, argument);
+	new_ring.overwrite = true;
+	return true;
+}
+
+void
+NvwalBackupCheckOptions(bool streams_wal, bool incremental)
+{
+	const NvwalOptions *options = &new_ring.options;
+
+	if (!enabled)
+	{
+		if (options->path != NULL || options->size_mb != 0 || options->emulate ||
+			new_ring.overwrite)
+			pg_fatal("the --nvwal options need --format=nvwal");
+		return;
+	}
+	if (options->path == NULL)
+		pg_fatal("--format=nvwal needs --nvwal-path");
+	if (!streams_wal)
+		pg_fatal("--format=nvwal needs --wal-method=stream");
+	if (incremental)
+		pg_fatal("--format=nvwal cannot be incremental, because no server starts on such a backup");
+	if (connection_string == NULL)
+		connection_string = getenv(NVWAL_CONNINFO_VARIABLE);
+}
+
+/* Returns once the WAL streamer is gone.  Safe in a signal handler. */
+static void
+stop_streamer(void)
+{
+	/* Only while it is our child is the process ID sure to be its own. */
+	if (*streamer_pid > 0 && waitpid(*streamer_pid, NULL, WNOHANG) == 0)
+	{
+		kill(*streamer_pid, SIGKILL);
+		waitpid(*streamer_pid, NULL, 0);
+	}
+}
+
+/*
+ * Cleaning up is not safe here, and libpq does not return on a signal.  So
+ * break whatever pg_basebackup may be waiting for, and let it fail in silence.
+ */
+static void
+interrupt(int signal_number)
+{
+	int saved_errno = errno;
+
+	if (getpid() != main_pid)
+		_exit(1);
+	if (source_socket >= 0)
+	{
+		interrupted_by = signal_number;
+		pg_logging_set_level(PG_LOG_OFF);
+		shutdown(source_socket, SHUT_RDWR);
+		stop_streamer();
+	}
+	errno = saved_errno;
+}
+
+/* Nothing has been made yet.  "streamer" will hold the WAL streamer's process ID. */
+void
+NvwalBackupConnected(const pid_t *streamer)
+{
+	char *system_identifier;
+
+	if (!enabled)
+		return;
+	NvwalCheckSource(conn);
+	if (!RunIdentifySystem(conn, &system_identifier, NULL, NULL, NULL))
+		exit(1);
+	new_ring.system_identifier = strtou64(system_identifier, NULL, 10);
+	pg_free(system_identifier);
+	if (new_ring.options.size_mb == 0)
+		new_ring.options.size_mb = NvwalSourceRingSize(conn);
+
+	NvwalUndoBegin();
+	main_pid = getpid();
+	streamer_pid = streamer;
+
+	/* A copy, whose number cannot pass to another file when libpq closes its own */
+	source_socket = dup(PQsocket(conn));
+	if (source_socket < 0)
+		pg_fatal("could not duplicate socket: %m");
+	NvwalCatchInterrupts(interrupt);
+}
+
+void
+NvwalBackupUsesDirectory(const char *path)
+{
+	if (enabled)
+		NvwalUndoNoteDirectory(path);
+}
+
+/* The directories exist.  "wal_directory" is NULL unless it lies elsewhere. */
+void
+NvwalBackupPrepare(const char *data_directory, const char *wal_directory)
+{
+	if (!enabled)
+		return;
+	new_ring.data_directory = data_directory;
+	new_ring.segment_size = WalSegSz;
+	NvwalNewRingReserve(&new_ring);
+
+	/* The least WAL that a backup has; how much more will come, nobody knows. */
+	NvwalRequireRoom(wal_directory != NULL ? wal_directory : data_directory, WalSegSz);
+}
+
+/* "kilobytes" is the source's estimate, and empty if it made none. */
+void
+NvwalBackupNeedsRoom(const char *directory, const char *kilobytes)
+{
+	if (enabled)
+		NvwalRequireRoom(directory, strtou64(kilobytes, NULL, 10) * 1024);
+}
+
+void
+NvwalBackupCreatedSlot(const char *name)
+{
+	if (enabled)
+		NvwalUndoNote(NVWAL_UNDO_SLOT, name);
+}
+
+/* The WAL streamer is about to be forked. */
+void
+NvwalBackupStart(void)
+{
+	if (interrupted_by != 0)
+		exit(1);
+	if (enabled)
+		NvwalNewRingFormat(&new_ring);
+}
+
+/* For the WAL streamer, in our format only. */
+struct WalWriteMethod *
+NvwalBackupWalMethod(const char *wal_directory)
+{
+	/* An orphan would stream on for ever, and keep the ring locked. */
+	NvwalDieWithParent(main_pid, SIGKILL);
+
+	/* pg_basebackup syncs everything at the end. */
+	return NvwalCreateWalMethod(&new_ring.ring, wal_directory, false);
+}
+
+/* All files and WAL are there, and about to be synced. */
+void
+NvwalBackupReceived(void)
+{
+	if (enabled)
+		NvwalNewRingConfigure(&new_ring);
+}
+
+void
+NvwalBackupSucceeded(void)
+{
+	if (interrupted_by != 0)
+		exit(1);
+	if (enabled)
+		NvwalNewRingSeal(&new_ring);
+}
+
+/* At exit.  Returns true if this has taken care of the directories. */
+bool
+NvwalBackupFailed(bool keep_directories)
+{
+	if (source_socket < 0)
+		return false;
+
+	/* From here on, signals change nothing. */
+	source_socket = -1;
+	if (interrupted_by != 0)
+	{
+		pg_logging_set_level(PG_LOG_INFO);
+		pg_log_error("interrupted");
+	}
+	stop_streamer();
+	if (new_ring.ring.medium.path[0] != '\0')
+		NvwalMediumClose(&new_ring.ring.medium);
+	NvwalUndo(keep_directories);
+	if (interrupted_by != 0)
+		NvwalDieOf(interrupted_by);
+	return true;
+}

@@ -1,0 +1,54 @@
+/*
+ * hooks.h
+ *	  Everything that the patched pg_basebackup calls, in the order of the calls.
+ *
+ * Those that return nothing also do nothing unless the format is "nvwal".
+ */
+#ifndef NVWAL_BASEBACKUP_HOOKS_H
+#define NVWAL_BASEBACKUP_HOOKS_H
+
+#include "core/frontend/options.h"
+
+struct WalWriteMethod;
+
+enum
+{
+	NVWAL_OPTION_OVERWRITE = NVWAL_OPTION_FIRST_FREE,
+	NVWAL_BACKUP_OPTION_FIRST_FREE,
+};
+
+/* clang-format off */
+#define NVWAL_BACKUP_LONG_OPTIONS \
+	NVWAL_LONG_OPTIONS, \
+	{"nvwal-overwrite", no_argument, NULL, NVWAL_OPTION_OVERWRITE}
+/* clang-format on */
+
+/* Takes the place of -d, because anyone can read a command line. */
+#define NVWAL_CONNINFO_VARIABLE "NVWAL_BASEBACKUP_CONNINFO"
+
+extern bool NvwalBackupParseFormat(const char *name);
+extern bool NvwalBackupEnabled(void);
+extern bool NvwalBackupParseOption(int option, const char *argument);
+extern void NvwalBackupCheckOptions(bool streams_wal, bool incremental);
+
+extern void NvwalBackupConnected(const pid_t *streamer);
+extern void NvwalBackupUsesDirectory(const char *path);
+extern void NvwalBackupPrepare(const char *data_directory, const char *wal_directory);
+extern void NvwalBackupNeedsRoom(const char *directory, const char *kilobytes);
+extern void NvwalBackupCreatedSlot(const char *name);
+extern void NvwalBackupStart(void);
+extern struct WalWriteMethod *NvwalBackupWalMethod(const char *wal_directory);
+extern void NvwalBackupReceived(void);
+extern void NvwalBackupSucceeded(void);
+extern bool NvwalBackupFailed(bool keep_directories);
+
+/* Inline, because nvwal-basebackup prints this too and links none of the above. */
+static inline void
+NvwalBackupPrintOptions(void)
+{
+	NvwalPrintOptions("the source's, or 1GB");
+	printf(_("      --nvwal-overwrite     replace a ring that is already there, and lose any\n"
+			 "                            WAL in it\n"));
+}
+
+#endif /* NVWAL_BASEBACKUP_HOOKS_H */

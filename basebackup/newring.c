@@ -1,0 +1,196 @@
+/*
+ * newring.c
+ *	  The ring of a data directory that a backup is making.
+ *
+ * It is sealed last.  Until then it counts as blank, so however the backup
+ * ends, it leaves nothing that passes for a ring.
+ *
+ * A ring inside the data directory is a special case: the source may send a
+ * file of the same name, and pg_verifybackup rejects any that the source did
+ * not send.  There the WAL goes through a transient ring with no name, and the
+ * server makes the lasting one when it first starts.
+ */
+#include "postgres_fe.h"
+
+#include <limits.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "basebackup/autoconf.h"
+#include "basebackup/newring.h"
+#include "basebackup/undo.h"
+#include "common/file_perm.h"
+#include "common/logging.h"
+#include "core/frontend/report.h"
+#include "core/ring/claim.h"
+#include "core/ring/header.h"
+
+#define TRANSIENT_NAME "nvwal_ring.tmp"
+
+static uint64
+capacity(const NvwalNewRing *new_ring)
+{
+	return new_ring->options.size_mb * NVWAL_MB;
+}
+
+/* Is "path" yet to be made, somewhere in the still empty "real_directory"? */
+static bool
+will_lie_inside(const char *path, const char *real_directory)
+{
+	char *ancestor = pg_strdup(path);
+	char real[PATH_MAX] = "";
+	bool exists = true;
+
+	while (realpath(ancestor, real) == NULL && strcmp(ancestor, "/") != 0)
+	{
+		get_parent_directory(ancestor);
+		exists = false;
+	}
+	pg_free(ancestor);
+	return !exists && strcmp(real, real_directory) == 0;
+}
+
+/* Is an intact ring this cluster's, clean, and left behind by its directory? */
+static bool
+check_abandoned(const NvwalNewRing *new_ring, const char *real_directory, NvwalError *err)
+{
+	const NvwalRing *ring = &new_ring->ring;
+	const NvwalState *state = &ring->shared->state;
+	int owner = pg_check_dir(state->owner);
+
+	if (!NvwalCheckAdoption(ring, real_directory, new_ring->system_identifier, err))
+		return false;
+	if (state->system_identifier != new_ring->system_identifier)
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another cluster",
+						 ring->medium.path);
+	if (owner != 0 && owner != 1 && strcmp(state->owner, real_directory) != 0)
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to data directory \"%s\"",
+						 ring->medium.path, state->owner);
+	return true;
+}
+
+/* May we write over what the medium holds? */
+static bool
+check_contents(NvwalNewRing *new_ring, const char *real_directory, NvwalError *err)
+{
+	bool is_ring;
+	bool intact = NvwalRingLoad(&new_ring->ring, &is_ring, err);
+
+	if (!is_ring)
+		return intact;
+	if (new_ring->overwrite || (intact && check_abandoned(new_ring, real_directory, err)))
+		return true;
+	return NvwalHint(err,
+					 "Choose another path.  If no data directory needs this ring any more, "
+					 "add --nvwal-overwrite.");
+}
+
+/* Lock the medium and make room on it, leaving any old ring there intact. */
+void
+NvwalNewRingReserve(NvwalNewRing *new_ring)
+{
+	int flags = NVWAL_OPEN_CREATE | (new_ring->options.emulate ? NVWAL_OPEN_EMULATE : 0);
+	NvwalMedium *medium = &new_ring->ring.medium;
+	char directory[PATH_MAX];
+	char transient[PATH_MAX];
+	NvwalError err;
+
+	/* The WAL is written by a child process. */
+	new_ring->ring.shared =
+		mmap(NULL, sizeof(NvwalShared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (new_ring->ring.shared == MAP_FAILED)
+		pg_fatal("could not map shared memory: %m");
+
+	if (realpath(new_ring->data_directory, directory) == NULL)
+		pg_fatal("could not resolve path \"%s\": %m", new_ring->data_directory);
+	new_ring->path = NvwalResolvePath(new_ring->options.path, directory);
+	new_ring->transient = will_lie_inside(new_ring->path, directory);
+	snprintf(transient, sizeof(transient), "%s/%s", directory, TRANSIENT_NAME);
+
+	if (!NvwalMediumOpen(medium, new_ring->transient ? transient : new_ring->path, flags, &err))
+		NvwalFatal(&err);
+	if (medium->created)
+		NvwalUndoNote(NVWAL_UNDO_RING_FILE, medium->path);
+	if (!check_contents(new_ring, directory, &err) ||
+		!NvwalMediumResize(medium, Max(medium->length, NVWAL_HEADER_SIZE + capacity(new_ring)),
+						   &err))
+		NvwalFatal(&err);
+}
+
+/* Every check has passed, and no file has been copied yet. */
+void
+NvwalNewRingFormat(NvwalNewRing *new_ring)
+{
+	NvwalRing *ring = &new_ring->ring;
+	NvwalError err;
+
+	if (!NvwalRingFormat(ring, capacity(new_ring), &err) ||
+		!NvwalSetOwner(ring, new_ring->data_directory, new_ring->system_identifier,
+					   new_ring->segment_size, &err))
+		NvwalFatal(&err);
+	if (!ring->medium.created)
+		NvwalUndoNote(NVWAL_UNDO_RING, ring->medium.path);
+	if (new_ring->transient && unlink(ring->medium.path) != 0)
+		pg_fatal("could not remove file \"%s\": %m", ring->medium.path);
+}
+
+/* See to it that the server can make its ring among the copied files. */
+static void
+prepare_place(const char *path)
+{
+	char *parent = pg_strdup(path);
+	NvwalShared shared;
+	NvwalRing copied = {.shared = &shared};
+	NvwalError err;
+	bool is_ring = false;
+
+	get_parent_directory(parent);
+	if (pg_mkdir_p(parent, pg_dir_create_mode) != 0)
+		pg_fatal("could not create directory \"%s\": %m", parent);
+	pg_free(parent);
+	if (access(path, F_OK) != 0)
+		return;
+
+	/* The server replaces a ring that came with the backup, even a torn one. */
+	if (!NvwalMediumOpen(&copied.medium, path, NVWAL_OPEN_EMULATE, &err) ||
+		(!NvwalRingLoad(&copied, &is_ring, &err) && err.kind != NVWAL_ERROR_DAMAGED))
+	{
+		NvwalHint(&err, "It came from the source.  Choose another --nvwal-path.");
+		NvwalFatal(&err);
+	}
+	NvwalMediumClose(&copied.medium);
+}
+
+/* The files are all there.  The copy inherits the source's settings, so write each. */
+void
+NvwalNewRingConfigure(const NvwalNewRing *new_ring)
+{
+	char *typed = pg_strdup(new_ring->options.path);
+	char size[32];
+	StringInfoData settings;
+
+	if (new_ring->transient)
+		prepare_place(new_ring->path);
+
+	/* What ".." means depends on the links by which the directory is reached. */
+	canonicalize_path(typed);
+	snprintf(size, sizeof(size), "%dMB", new_ring->options.size_mb);
+	initStringInfo(&settings);
+	NvwalAddSetting(&settings, "nvwal_path",
+					path_contains_parent_reference(typed) ? new_ring->path : typed);
+	NvwalAddSetting(&settings, "nvwal_size", size);
+	NvwalAddSetting(&settings, "nvwal_emulate", new_ring->options.emulate ? "on" : "off");
+	NvwalWriteSettings(new_ring->data_directory, &settings);
+	pfree(settings.data);
+	pg_free(typed);
+}
+
+/* The backup is complete, and the WAL that was drained into it is synced. */
+void
+NvwalNewRingSeal(const NvwalNewRing *new_ring)
+{
+	NvwalError err;
+
+	if (!NvwalRingMarkClean(&new_ring->ring, &err) || !NvwalRingSeal(&new_ring->ring, &err))
+		NvwalFatal(&err);
+}

@@ -1,0 +1,16 @@
+/*
+ * walmethod.h
+ *	  A WalWriteMethod that puts a ring in front of a directory of segments.
+ */
+#ifndef NVWAL_WALMETHOD_H
+#define NVWAL_WALMETHOD_H
+
+#include "core/ring/ring.h"
+
+/* walmethods.h has no include guard, so it is left to the .c files. */
+struct WalWriteMethod;
+
+extern struct WalWriteMethod *NvwalCreateWalMethod(const NvwalRing *ring, const char *directory,
+												   bool sync);
+
+#endif /* NVWAL_WALMETHOD_H */
