@@ -113,18 +113,23 @@ refuses(backup('--nvwal-path=PG_VERSION'),
 
 note 'A backup with many times more WAL than the ring holds';
 my $copy = Nvwal::Test::Node->new('copy');
+my $loaded;
 ok( backup_during(
 		backup(-D => $copy->data_dir, '--nvwal-path' => $copy->ring),
 		$copy->data_dir,
 		sub {
 			$primary->sql(
 				"INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 20000)");
+			$loaded = $primary->lsn('flush');
 		}),
 	'the backup succeeds');
 verifies($copy->data_dir, 'under load');
 is(-s $copy->ring, (2 + 3) * $MB, "the ring is as large as the source's");
 is(magic($copy->ring), 'NVWALRNG', 'it is sealed');
-like(slurp_file($copy->ring), qr/x{1000}/, 'the WAL went through it');
+my ($durable, $drained) = unpack '@12288 Q @16384 Q', slurp_file($copy->ring);
+cmp_ok($durable, '>=', $primary->sql("SELECT '$loaded'::pg_lsn - '0/0'"),
+	'the WAL went through it');
+is($drained, $durable, 'it is drained');
 ok(!-e $copy->marker, 'there is no marker');
 cmp_ok(scalar(() = glob $copy->data_dir . '/pg_wal/archive_status/*.done'),
 	'>=', 2, 'whole segments are marked as archived');
@@ -134,7 +139,7 @@ PostgreSQL::Test::RecursiveCopy::copypath($copy->data_dir, $stock->data_dir);
 chmod 0700, $stock->data_dir;
 system_or_bail('sed', '-i', '/^nvwal_/d', glob $stock->data_dir . '/postgresql*.conf');
 start_copy($stock);
-is($stock->sql('SELECT count(*) FROM t'),
+is($stock->safe_psql('postgres', 'SELECT count(*) FROM t'),
 	20000, 'stock PostgreSQL starts it without the settings');
 
 start_copy($copy);

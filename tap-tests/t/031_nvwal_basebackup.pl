@@ -95,7 +95,7 @@ sub children ($pid)
 sub start_copying ($options, $stderr)
 {
 	local $SIG{INT} = 'DEFAULT';
-	my $run = IPC::Run::start(build('-r16M', @$options), '2>', $stderr);
+	my $run = IPC::Run::start(build('-r256k', @$options), '2>', $stderr);
 	my @pids = $run->{KIDS}[0]{PID};
 
 	wait_for_file("$target/backup_label");
@@ -184,7 +184,7 @@ for my $victim (keys @roles)
 }
 
 {
-	my ($run, undef, $copier) = start_copying(['-CSmine'], \my $stderr);
+	my ($run, undef, $copier) = start_copying([ '-CSmine', '-r8M' ], \my $stderr);
 
 	kill STOP => $copier;
 	append_to_file("$target/backup_label", 'damage');
@@ -248,24 +248,24 @@ SKIP:
 }
 
 note 'Standbys';
-my ($first, $output) = standby_follows('first', $primary, "$scratch/space",
-	qw(-C -S first --nvwal-transport=prefer_rdma));
-like($output, qr/pg_ctl -D \S+first\S+ -l logfile start/, 'it says how to start');
-is( $first->sql(
+my ($near, $output) = standby_follows('near', $primary, "$scratch/space",
+	qw(-C -S near --nvwal-transport=prefer_rdma));
+like($output, qr/pg_ctl -D \S+near\S+ -l logfile start/, 'it says how to start');
+is( $near->sql(
 		'SHOW nvwal_transport; SHOW primary_slot_name; SHOW nvwal_rdma_listen; '
 		  . 'SHOW recovery_target_name; SHOW nvwal_size'),
-	"prefer_rdma\nfirst\n\n\n2MB",
+	"prefer_rdma\nnear\n\n\n2MB",
 	"it has its transport and slot, but not the source's address or recovery target");
-$primary->wait_for_standby($first);
+$primary->wait_for_standby($near);
 
-my ($second) = standby_follows('second', $first, "$scratch/first");
-is($second->sql('SHOW nvwal_transport; SHOW primary_slot_name; SELECT 1'),
+my ($far) = standby_follows('far', $near, "$scratch/near");
+is($far->sql('SHOW nvwal_transport; SHOW primary_slot_name; SELECT 1'),
 	"tcp\n\n1", "a standby's standby inherits neither transport nor slot");
 $primary->sql('INSERT INTO t VALUES (1)');
-$first->wait_for_replay_catchup($second, $primary);
-is($second->sql('TABLE t'), 1, 'a commit reaches both');
+$near->wait_for_replay_catchup($far, $primary);
+is($far->sql('TABLE t'), 1, 'a commit reaches both');
 command_fails_like(
-	build(-d => $first->connstr, '--nvwal-transport=rdma'),
+	build(-d => $near->connstr, '--nvwal-transport=rdma'),
 	qr/does not offer it.*nvwal_rdma_listen/s,
 	'RDMA from a source that offers none');
 
