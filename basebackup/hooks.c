@@ -21,6 +21,7 @@
 
 static bool enabled;
 static NvwalNewRing new_ring;
+static int streamer_socket = -1;
 
 /* For the signal handler */
 static pid_t main_pid;
@@ -169,10 +170,11 @@ NvwalBackupCreatedSlot(const char *name)
 		NvwalUndoNote(NVWAL_UNDO_SLOT, name);
 }
 
-/* The WAL streamer is about to be forked. */
+/* The WAL streamer is about to be forked, and to take over "wal_socket". */
 void
-NvwalBackupStart(void)
+NvwalBackupStart(int wal_socket)
 {
+	streamer_socket = wal_socket;
 	if (interrupted_by != 0)
 		exit(1);
 	if (enabled)
@@ -222,6 +224,10 @@ NvwalBackupFailed(bool keep_directories)
 		pg_log_error("interrupted");
 	}
 	stop_streamer();
+
+	/* Our copy of this socket would keep the slot in use. */
+	if (streamer_socket >= 0)
+		close(streamer_socket);
 	if (new_ring.ring.medium.path[0] != '\0')
 		NvwalMediumClose(&new_ring.ring.medium);
 	NvwalUndo(keep_directories);

@@ -36,7 +36,7 @@ extern void NvwalBackupUsesDirectory(const char *path);
 extern void NvwalBackupPrepare(const char *data_directory, const char *wal_directory);
 extern void NvwalBackupNeedsRoom(const char *directory, const char *kilobytes);
 extern void NvwalBackupCreatedSlot(const char *name);
-extern void NvwalBackupStart(void);
+extern void NvwalBackupStart(int wal_socket);
 extern struct WalWriteMethod *NvwalBackupWalMethod(const char *wal_directory);
 extern void NvwalBackupReceived(void);
 extern void NvwalBackupSucceeded(void);

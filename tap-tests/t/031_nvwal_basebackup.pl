@@ -165,7 +165,8 @@ note 'Failures';
 my %signals = (INT => 2, TERM => 15);
 for my $signal (sort keys %signals)
 {
-	my ($run) = start_copying(['-CSmine'], \my $stderr);
+	my ($run) =
+	  start_copying([ $signal eq 'INT' ? '-CSmine' : '-Stheirs' ], \my $stderr);
 
 	$run->signal($signal);
 	$run->finish;
@@ -176,7 +177,7 @@ for my $signal (sort keys %signals)
 my @roles = ('nvwal-basebackup', 'pg_basebackup', 'the WAL streamer');
 for my $victim (keys @roles)
 {
-	my ($run, @pids) = start_copying([ $victim ? '-CSmine' : '-Stheirs' ], \my $stderr);
+	my ($run, @pids) = start_copying(['-CSmine'], \my $stderr);
 
 	kill KILL => $pids[$victim];
 	ok(!$run->finish, "it fails if $roles[$victim] is killed");
