@@ -54,12 +54,14 @@ sub name ($self)
 
 sub _run ($self, $program, @arguments)
 {
+	my ($stdout, $stderr);
+
 	local @ENV{qw(PGHOST PGDATABASE)} = ($self->{home}, 'postgres');
 	IPC::Run::run(
 		[ "$self->{install}/bin/$program", @arguments ],
 		'<' => \($self->{stdin} // ''),
-		'>' => \my $stdout,
-		'2>' => \my $stderr) or croak "$program failed for \"$self->{name}\":\n$stderr";
+		'>' => \$stdout,
+		'2>' => \$stderr) or croak "$program failed for \"$self->{name}\":\n$stderr";
 	chomp $stdout;
 	return $stdout;
 }
