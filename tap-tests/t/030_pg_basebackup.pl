@@ -131,8 +131,10 @@ cmp_ok($durable, '>=', $primary->sql("SELECT '$loaded'::pg_lsn - '0/0'"),
 	'the WAL went through it');
 is($drained, $durable, 'it is drained');
 ok(!-e $copy->marker, 'there is no marker');
-cmp_ok(scalar(() = glob $copy->data_dir . '/pg_wal/archive_status/*.done'),
-	'>=', 2, 'whole segments are marked as archived');
+my ($first_segment) =
+  slurp_file($copy->data_dir . '/backup_label') =~ /\(file (\w+)\)/;
+ok(-f $copy->data_dir . "/pg_wal/archive_status/$first_segment.done",
+	'a whole segment is marked as archived');
 
 my $stock = Nvwal::Test::Node->stock('stock');
 PostgreSQL::Test::RecursiveCopy::copypath($copy->data_dir, $stock->data_dir);
