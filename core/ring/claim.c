@@ -17,11 +17,8 @@
 #include "core/ring/drain.h"
 #include "core/ring/files.h"
 #include "core/ring/header.h"
+#include "core/ring/health.h"
 #include "core/ring/marker.h"
-
-#define GIVE_UP_HINT \
-	"If the ring is lost for good, fail over or restore a backup; \"nvwalctl discard\" goes on " \
-	"without it, and may lose commits and corrupt this directory."
 
 /* What a data directory says about its ring. */
 typedef struct Directory
@@ -166,7 +163,7 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 		NvwalFail(err, NVWAL_ERROR_REFUSED,
 				  "ring \"%s\" is not the one that this data directory was using", path);
 		describe_owner(ring, err);
-		return NvwalHint(err, "Set nvwal_path to the ring that was at \"%s\".  " GIVE_UP_HINT,
+		return NvwalHint(err, "Set nvwal_path to the ring that was at \"%s\".  " NVWAL_LOSS_HINT,
 						 marker->ring_path);
 	}
 	if (!lies_inside(ring, claim->data_directory) && stat(state->owner, &st) == 0 &&
@@ -187,10 +184,7 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 					"snapshot, or a server has run on it without the ring.",
 					LSN_FORMAT_ARGS(NvwalRingDrained(ring)),
 					LSN_FORMAT_ARGS(NvwalRingDurable(ring)), state->timeline);
-		return NvwalHint(
-			err,
-			"Put the right directory back, fail over or restore a backup.  \"nvwalctl "
-			"discard\" goes on without the ring's WAL, and may corrupt this directory.");
+		return NvwalHint(err, "Put the right directory back, if there is one.  " NVWAL_LOSS_HINT);
 	}
 	return true;
 }
@@ -212,7 +206,7 @@ ring_is_missing(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *
 				"The server did not shut down cleanly, and its newest commits may be only in the "
 				"ring that was at \"%s\".",
 				marker->ring_path);
-	return NvwalHint(err, "Mount or attach that ring's device.  " GIVE_UP_HINT);
+	return NvwalHint(err, "Mount or attach that ring's device.  " NVWAL_LOSS_HINT);
 }
 
 /* The directory has a marker: find its ring, and get the WAL out. */
@@ -227,7 +221,8 @@ resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError
 		return false;
 	if (!found)
 		return ring_is_missing(claim, marker, err);
-	if (!check_resumption(ring, claim, marker, err))
+	if (!check_resumption(ring, claim, marker, err) || !NvwalCheckShutdowns(ring, err) ||
+		!NvwalCheckUndrainedBlocks(ring, err))
 		return false;
 
 	claim->recovered_from = NvwalRingDrained(ring);
@@ -288,6 +283,7 @@ NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_i
 	state.system_identifier = system_identifier;
 	state.segment_size = segment_size;
 	state.file = ring->medium.id;
+	state.shutdowns = NvwalCountShutdowns(&ring->medium);
 	return NvwalRingSetState(ring, &state, err);
 }
 
@@ -328,6 +324,7 @@ NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 
 	if ((directory.needs_ring ? resume(ring, claim, &directory.marker, err)
 							  : adopt(ring, claim, directory.restored, &reuse, err)) &&
+		NvwalCheckFreeBlocks(&ring->medium, claim->capacity, err) &&
 		(reuse ? NvwalRingResize(ring, claim->capacity, err)
 			   : NvwalRingFormat(ring, claim->capacity, err)) &&
 		renew(ring, claim, directory.restored, err))
@@ -376,7 +373,7 @@ NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err)
 				directory.marker.ring_path);
 	return NvwalHint(err,
 					 "Set nvwal_path to that ring, start the server and stop it cleanly; then the "
-					 "setting can go.  " GIVE_UP_HINT);
+					 "setting can go.  " NVWAL_LOSS_HINT);
 }
 
 /* Drain a ring that nobody is writing to, and leave the directory a stock one. */

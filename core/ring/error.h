@@ -30,6 +30,11 @@ typedef struct NvwalError
 	char hint[NVWAL_ERROR_TEXT];
 } NvwalError;
 
+/* Ends the hint of every refusal that may be for good. */
+#define NVWAL_LOSS_HINT \
+	"If the ring's WAL is lost, fail over or restore a backup; \"nvwalctl discard\" goes on " \
+	"without it, which loses commits and may corrupt the data directory."
+
 /* These all return false, so that the last one can be the return value. */
 extern bool NvwalFail(NvwalError *err, NvwalErrorKind kind, const char *fmt, ...)
 	pg_attribute_printf(3, 4);

@@ -62,6 +62,13 @@ typedef struct NvwalFileId
 	uint64 birth_ns; /* 0 if the file system does not say */
 } NvwalFileId;
 
+/* How often a device has lost power without saving what was flushed to it. */
+typedef struct NvwalShutdowns
+{
+	uint64 device; /* a hash of its modules' identifiers; 0 if it does not count */
+	uint64 count;
+} NvwalShutdowns;
+
 /*
  * Where the ring meets pg_wal: a position, and the checksum of a sample of the
  * WAL just below it.  A pg_wal that lacks the sample is not the one that the
@@ -95,7 +102,8 @@ typedef struct NvwalState
 	NvwalFileId file;			   /* the ring's own file when it was claimed */
 	NvwalSeam high_water;		   /* the most WAL that a standby has received */
 	char owner[NVWAL_OWNER_SIZE];  /* the owning directory's real path */
-	uint8 reserved[252];
+	NvwalShutdowns shutdowns;	   /* when the ring was claimed */
+	uint8 reserved[236];
 	pg_crc32c crc; /* of all the above */
 } NvwalState;
 

@@ -6,6 +6,7 @@
 
 #include "access/xlog_internal.h"
 #include "core/ring/header.h"
+#include "core/ring/health.h"
 #include "core/ring/persist.h"
 #include "utils/memutils.h"
 
@@ -14,9 +15,7 @@ damaged(const NvwalRing *ring, const char *problem, NvwalError *err)
 {
 	NvwalFail(err, NVWAL_ERROR_DAMAGED, "ring \"%s\" is damaged", ring->medium.path);
 	NvwalDetail(err, "%s", problem);
-	return NvwalHint(err,
-					 "Fail over to a standby or restore a backup.  \"nvwalctl discard\" gives up "
-					 "the ring and any commits that were only in it.");
+	return NvwalHint(err, NVWAL_LOSS_HINT);
 }
 
 static bool
@@ -61,7 +60,8 @@ load_positions(const NvwalRing *ring, NvwalError *err)
 	const NvwalHeader *header = NvwalRingHeader(ring);
 	NvwalShared *shared = ring->shared;
 
-	if (header->durable < header->drained || header->durable - header->drained > ring->capacity)
+	if (header->durable < header->drained || header->durable - header->drained > ring->capacity ||
+		header->durable > PG_UINT64_MAX - ring->capacity)
 		return damaged(ring, "Its durable and drained positions contradict each other.", err);
 
 	for (size_t i = 0; i < lengthof(header->seams); i++)
@@ -126,11 +126,16 @@ bool
 NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 {
 	const NvwalMedium *medium = &ring->medium;
-	uint64 magic = medium->length >= sizeof(magic) ? NvwalRingHeader(ring)->magic : 0;
+	uint64 magic;
 
 	memset(ring->shared, 0, sizeof(*ring->shared));
 	ring->capacity = 0;
 
+	*found = false;
+	if (!NvwalCheckHeaderBlocks(medium, err))
+		return false;
+
+	magic = medium->length >= sizeof(magic) ? NvwalRingHeader(ring)->magic : 0;
 	*found = magic == NVWAL_MAGIC;
 	if (*found)
 		return load_header(ring, err);

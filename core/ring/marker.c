@@ -81,9 +81,7 @@ NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalE
 
 	NvwalFail(err, NVWAL_ERROR_DAMAGED, "marker \"%s\" is damaged", path);
 	NvwalDetail(err, "Without it, nothing shows which ring holds this directory's newest WAL.");
-	return NvwalHint(err,
-					 "Fail over to a standby or restore a backup.  \"nvwalctl discard\" gives up "
-					 "the ring and any commits that were only in it.");
+	return NvwalHint(err, NVWAL_LOSS_HINT);
 }
 
 /* *found is true if there is a marker, even one that cannot be read. */

@@ -202,7 +202,8 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 						 MAXPGPATH - 1);
 
 	if (check_environment(err) && open_path(medium, (flags & NVWAL_OPEN_CREATE) != 0, err) &&
-		identify(medium, err) && lock(medium, err) && map(medium, err))
+		identify(medium, err) && ((flags & NVWAL_OPEN_PEEK) || lock(medium, err)) &&
+		map(medium, err))
 		return true;
 
 	NvwalMediumAbandon(medium);

@@ -3,7 +3,7 @@
 
 nvwal_root := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/../..)
 nvwal_client := $(top_builddir)/nvwal/libnvwal_client.a
-nvwal_programs := initdb pg_basebackup
+nvwal_programs := initdb pg_basebackup pg_resetwal pg_waldump
 
 # Not everywhere, or pg_config would report the path of the checkout.
 ifneq ($(filter src/backend/% $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
@@ -12,11 +12,11 @@ endif
 
 ifeq ($(subdir),src/backend)
 LOCALOBJS += $(top_builddir)/nvwal/nvwal_server.o
-LIBS += -lpmem
+LIBS += -lpmem -lpmem2
 endif
 
 ifneq ($(filter $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
 $(notdir $(subdir)): $(nvwal_client)
 LDFLAGS_INTERNAL += $(nvwal_client)
-LIBS += -lpmem
+LIBS += -lpmem -lpmem2
 endif

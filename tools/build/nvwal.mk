@@ -29,15 +29,13 @@ PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
 PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
 POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
 
-UNIT_TESTS := $(patsubst tap-tests/%.c,%,$(call sources,tap-tests/unit/test_*.c))
-UNIT_SUPPORT := $(filter-out tap-tests/unit/test_%,$(call sources,tap-tests/unit/*.c)) rdma/protocol.c
-
 SOURCES_server := $(SERVER)
 SOURCES_module := $(MODULE)
-SOURCES_client := $(CLIENT) $(foreach program,$(PROGRAMS),$(PROGRAM_$(program))) \
-	$(call sources,tap-tests/unit/*.c) rdma/protocol.c
+SOURCES_client := $(CLIENT) $(foreach program,$(PROGRAMS),$(PROGRAM_$(program)))
 
-.PHONY: libraries unit-tests compile-commands
+include $(NVWAL_ROOT)/tap-tests/programs.mk
+
+.PHONY: libraries compile-commands
 
 define compile_rule
 $(1)/%.o: $(NVWAL_ROOT)/%.c
@@ -60,24 +58,18 @@ libnvwal_client.a: $(call objects,client,$(CLIENT))
 nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lrpma -libverbs -lcrypto
 
-link_client = $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(libpq_pgport) \
-	$(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem
+link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(libpq_pgport) \
+	$(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem -lpmem2
 
 .SECONDEXPANSION:
 $(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a
 	$(link_client)
 
-$(UNIT_TESTS): client/tap-tests/$$@.o $(call objects,client,$(UNIT_SUPPORT)) libnvwal_client.a
-	@mkdir -p $(@D)
-	$(link_client)
-
-unit-tests: $(UNIT_TESTS)
-
 install: nvwal_rdma$(DLSUFFIX) $(PROGRAMS)
 	$(INSTALL_SHLIB) nvwal_rdma$(DLSUFFIX) '$(DESTDIR)$(pkglibdir)'
 	$(foreach program,$(PROGRAMS),$(INSTALL_PROGRAM) $(program) '$(DESTDIR)$(bindir)' &&) true
 
-# For the linters: a line for each compilation, with the source and its flags.
+# For the linters: a line for each source, with the flags of its first kind.
 compile-commands:
-	@$(foreach kind,$(KINDS),$(foreach source,$(SOURCES_$(kind)), \
-		echo $(source) $(CPPFLAGS) $(FLAGS_$(kind));))
+	@($(foreach kind,$(KINDS),$(foreach source,$(SOURCES_$(kind)), \
+		echo $(source) $(CPPFLAGS) $(FLAGS_$(kind));))) | awk '!seen[$$1]++'

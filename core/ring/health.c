@@ -1,0 +1,159 @@
+/*
+ * health.c
+ *	  Unsafe shutdowns and bad blocks, through libpmem2.
+ *
+ * A flush reaches the memory controller, and the platform promises to do the
+ * rest when power fails.  A module counts the times that it did not.  And a load
+ * from a bad block raises SIGBUS, which would recur at every start.
+ */
+#include "postgres.h"
+
+#include <libpmem2.h>
+
+#include "common/hashfn.h"
+#include "core/ring/health.h"
+
+/* NULL where there is no hardware to ask about. */
+static struct pmem2_source *
+open_source(const NvwalMedium *medium)
+{
+	struct pmem2_source *source;
+
+	if (medium->kind == NVWAL_MEDIUM_EMULATED || pmem2_source_from_fd(&source, medium->fd) != 0)
+		return NULL;
+	return source;
+}
+
+NvwalShutdowns
+NvwalCountShutdowns(const NvwalMedium *medium)
+{
+	struct pmem2_source *source = open_source(medium);
+	NvwalShutdowns shutdowns = {0};
+	char modules[1024] = "";
+	size_t length = sizeof(modules);
+	uint64_t count;
+
+	if (source == NULL)
+		return shutdowns;
+	if (pmem2_source_device_usc(source, &count) == 0 &&
+		pmem2_source_device_id(source, modules, &length) == 0)
+	{
+		shutdowns.device =
+			hash_bytes_extended((unsigned char *) modules, (int) strlen(modules), 0) | 1;
+		shutdowns.count = count;
+	}
+	pmem2_source_delete(&source);
+	return shutdowns;
+}
+
+/* Has the platform kept all that was flushed since the ring was claimed? */
+bool
+NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)
+{
+	const NvwalShutdowns *then = &ring->shared->state.shutdowns;
+	NvwalShutdowns now = NvwalCountShutdowns(&ring->medium);
+
+	/* Another device's count means nothing: the ring has been copied to it. */
+	if (now.device != then->device || now.count == then->count)
+		return true;
+
+	NvwalFail(err, NVWAL_ERROR_DAMAGED, "persistent memory of ring \"%s\" had an unsafe shutdown",
+			  ring->medium.path);
+	NvwalDetail(err,
+				"The platform did not finish saving it when power failed.  Commits after %X/%X may "
+				"be missing, even acknowledged ones.",
+				LSN_FORMAT_ARGS(NvwalRingDrained(ring)));
+	return NvwalHint(err, NVWAL_LOSS_HINT);
+}
+
+static bool
+lists_bad_block(const struct pmem2_source *source, size_t offset, size_t length)
+{
+	struct pmem2_badblock_context *list;
+	struct pmem2_badblock block;
+	bool found = false;
+
+	if (pmem2_badblock_context_new(&list, source) != 0)
+		return false;
+	while (!found && pmem2_badblock_next(list, &block) == 0)
+		found = block.offset < offset + length && offset < block.offset + block.length;
+	pmem2_badblock_context_delete(&list);
+	return found;
+}
+
+static bool
+read_fails(struct pmem2_source *source, size_t offset, size_t length)
+{
+	char buffer[64 * 1024];
+
+	for (size_t done = 0; done < length; done += sizeof(buffer))
+	{
+		if (pmem2_source_pread_mcsafe(source, buffer, Min(sizeof(buffer), length - done),
+									  offset + done) == PMEM2_E_IO_FAIL)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The list may be incomplete, and on a DAX device only root can read it.  So
+ * what we are about to load is first read in a way that survives a bad block.
+ */
+static bool
+has_bad_block(const NvwalMedium *medium, size_t offset, size_t length, bool about_to_load)
+{
+	struct pmem2_source *source = length > 0 ? open_source(medium) : NULL;
+	bool found;
+
+	if (source == NULL)
+		return false;
+	found = lists_bad_block(source, offset, length) ||
+		(about_to_load && read_fails(source, offset, length));
+	pmem2_source_delete(&source);
+	return found;
+}
+
+static const char *
+repair(const NvwalMedium *medium)
+{
+	return medium->is_device ? "run \"ndctl clear-errors\" and \"daxio -z -o\" on the device"
+							 : "remove the file";
+}
+
+bool
+NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err)
+{
+	if (!has_bad_block(medium, 0, Min(medium->length, sizeof(NvwalHeader)), true))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block in its header", medium->path);
+	NvwalDetail(err, "Any commits that were only in the ring are lost.");
+	return NvwalHint(err, "To use the medium again, %s.  " NVWAL_LOSS_HINT, repair(medium));
+}
+
+bool
+NvwalCheckUndrainedBlocks(const NvwalRing *ring, NvwalError *err)
+{
+	XLogRecPtr start = NvwalRingDrained(ring);
+	XLogRecPtr end = NvwalRingDurable(ring);
+	size_t first = NvwalSpan(ring->capacity, start, end);
+
+	if (!has_bad_block(&ring->medium, NVWAL_HEADER_SIZE + start % ring->capacity, first, true) &&
+		!has_bad_block(&ring->medium, NVWAL_HEADER_SIZE, end - start - first, true))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_DAMAGED, "ring \"%s\" has a bad block in undrained WAL",
+			  ring->medium.path);
+	NvwalDetail(err, "Commits between %X/%X and %X/%X may be lost.", LSN_FORMAT_ARGS(start),
+				LSN_FORMAT_ARGS(end));
+	return NvwalHint(err, NVWAL_LOSS_HINT);
+}
+
+/* May a medium that holds no WAL be used for a ring of this capacity? */
+bool
+NvwalCheckFreeBlocks(const NvwalMedium *medium, uint64 capacity, NvwalError *err)
+{
+	if (!has_bad_block(medium, 0, Min(medium->length, NVWAL_HEADER_SIZE + capacity), false))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block", medium->path);
+	NvwalDetail(err, "Nothing is lost: all the WAL is in pg_wal.");
+	return NvwalHint(err, "Choose another path, or %s.", repair(medium));
+}
