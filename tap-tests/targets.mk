@@ -1,16 +1,22 @@
-.PHONY: check check-unit check-tap
+.PHONY: check check-unit check-fuzz check-tap
 
 MODES ?= direct staged
 TESTS ?= tap-tests/t/*.pl
 
 check: check-unit check-tap check-lab ## Run the unit tests, the TAP tests in both insert modes, and the lab's tests
 
-check-unit: all ## Run the unit tests
+check-unit: all ## Run the unit tests, also under AddressSanitizer and UBSan
 	@$(NVWAL_MAKE) unit-tests
-	@$(UNPRIVILEGED) unit sh -c 'prove --exec "" $$NVWAL_UNIT/test_*'
+	@$(UNPRIVILEGED) unit sh -c 'prove --exec "" $$NVWAL_TEST_PROGRAMS/test_*'
+
+check-fuzz: all ## Fuzz the parsers (FUZZ_RUNS=200000 inputs each, SEED=1)
+	@$(NEED) clang libclang-rt-dev
+	@$(NVWAL_MAKE) fuzzers
+	@$(UNPRIVILEGED) fuzz prove --exec tap-tests/run-one tap-tests/fuzz/fuzz.pl
 
 check-tap: all stock ## Run the TAP tests (narrow them with TESTS=FILES and MODES=direct)
 	@$(NEED) strace
+	@$(NVWAL_MAKE) faults
 	@$(foreach mode,$(MODES),echo "TAP tests, insert mode $(mode)" && \
 		NVWAL_TEST_MODE=$(mode) $(UNPRIVILEGED) tap-$(mode) \
 		prove --jobs $(JOBS) --exec tap-tests/run-one $(TESTS) &&) true

@@ -99,6 +99,16 @@ system_or_bail('cp', '-a', $data, $copy->data_dir);
 refuses($copy, qr/belongs to another data directory.*\Q$data\E/s, 'a copy of a crashed directory');
 rmtree($copy->data_dir);
 
+# Stock PostgreSQL knows nothing of markers, but does not know our settings either.
+system_or_bail('cp', '-a', $data, "$data.intact");
+my @stock = ("$ENV{NVWAL_STOCK}/bin/postgres", '--single', -D => $data);
+command_fails_like([ @stock, 'postgres' ], qr/unrecognized configuration parameter "nvwal_path"/,
+	'stock PostgreSQL refuses while the settings are there');
+system_or_bail('sh', '-c', '"$@" </dev/null', 'sh', @stock, '--config-file=/dev/null', 'postgres');
+refuses($node, qr/does not continue the WAL/, 'a directory that stock has recovered without the ring');
+rmtree($data);
+rename "$data.intact", $data;
+
 # The snapshot has the right marker, but pg_wal has moved on without it.
 $node->start;
 system_or_bail('cp', '-a', $data, "$data.snapshot");
@@ -111,6 +121,20 @@ refuses($node, qr/does not continue the WAL/, 'an older snapshot restored in pla
 rmtree($data);
 rename "$data.current", $data;
 recovers('the right directory still starts');
+
+sub swap_rings ()
+{
+	return rename($ring, "$ring.swap") && rename($other->ring, $ring) && rename("$ring.swap", $other->ring);
+}
+
+$other->start;
+$other->crash;
+swap_rings();
+refuses($node, qr/is not the one.*\Q${\$other->data_dir}\E/s, 'two devices swap names: the first');
+refuses($other, qr/is not the one.*\Q$data\E/s, 'two devices swap names: the second');
+swap_rings();
+$other->start;
+$other->stop;
 
 $node->start;
 $other->configure(nvwal_path => $ring);

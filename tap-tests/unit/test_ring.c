@@ -113,8 +113,9 @@ reload(void)
 static void
 test_creation(void)
 {
-	char *path = psprintf("%s/test_ring.%d", getenv("NVWAL_SHM"), getpid());
+	char path[MAXPGPATH];
 
+	snprintf(path, sizeof(path), "%s/test_ring.%d", getenv("NVWAL_SHM"), getpid());
 	must(NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_CREATE | NVWAL_OPEN_EMULATE, &err) &&
 			 NvwalRingFormat(&ring, CAPACITY, &err) &&
 			 NvwalSetOwner(&ring, directory, 42, SEGMENT, &err),
@@ -126,7 +127,6 @@ test_creation(void)
 		 &err);
 	ok(reload() && ring.capacity == CAPACITY && ring.shared->state.system_identifier == 42,
 	   "a sealed one is found");
-	pg_free(path);
 }
 
 static void

@@ -1,0 +1,121 @@
+/*
+ * faults.c
+ *	  Faults of the disk and of persistent memory, for LD_PRELOAD.
+ *
+ * A fault is on while a file of its name is in the directory $NVWAL_FAULTS:
+ *
+ *	  disk_full		writes to files in pg_wal fail with ENOSPC
+ *	  sync_fails	fdatasync of those files fails with EIO
+ *	  shutdowns		holds the unsafe shutdown count that libpmem2 reports
+ *	  listed		holds the offset of a block on the bad-block list
+ *	  poisoned		holds the offset of a bad block that is on no list
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <libpmem2.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define BLOCK_SIZE 512
+
+#define REAL(function) ((__typeof__(function) *) dlsym(RTLD_NEXT, #function))
+
+/* The number in the fault's file, or -1 if the fault is off. */
+static long
+fault(const char *name)
+{
+	char path[PATH_MAX];
+	char text[32] = "";
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", getenv("NVWAL_FAULTS"), name);
+	file = fopen(path, "r");
+	if (file == NULL)
+		return -1;
+	if (fgets(text, sizeof(text), file) == NULL)
+		text[0] = '\0';
+	fclose(file);
+	return atol(text);
+}
+
+static bool
+fails(int fd, const char *name, int error)
+{
+	char link[64];
+	char path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof(path) - 1) < 0 || strstr(path, "/pg_wal/") == NULL ||
+		fault(name) < 0)
+		return false;
+	errno = error;
+	return true;
+}
+
+ssize_t
+pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+	return fails(fd, "disk_full", ENOSPC) ? -1 : REAL(pwrite)(fd, buf, n, offset);
+}
+
+ssize_t
+pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
+{
+	return fails(fd, "disk_full", ENOSPC) ? -1 : REAL(pwritev)(fd, iovec, count, offset);
+}
+
+int
+fdatasync(int fildes)
+{
+	return fails(fildes, "sync_fails", EIO) ? -1 : REAL(fdatasync)(fildes);
+}
+
+int
+pmem2_source_device_id(const struct pmem2_source *src, char *id, size_t *len)
+{
+	snprintf(id, *len, "simulated module");
+	return 0;
+}
+
+int
+pmem2_source_device_usc(const struct pmem2_source *src, uint64_t *usc)
+{
+	*usc = fault("shutdowns");
+	return 0;
+}
+
+static long next_listed;
+
+int
+pmem2_badblock_context_new(struct pmem2_badblock_context **bbctx, const struct pmem2_source *src)
+{
+	*bbctx = NULL;
+	next_listed = fault("listed");
+	return 0;
+}
+
+int
+pmem2_badblock_next(struct pmem2_badblock_context *bbctx, struct pmem2_badblock *bb)
+{
+	if (next_listed < 0)
+		return PMEM2_E_NO_BAD_BLOCK_FOUND;
+	bb->offset = next_listed;
+	bb->length = BLOCK_SIZE;
+	next_listed = -1;
+	return 0;
+}
+
+int
+pmem2_source_pread_mcsafe(struct pmem2_source *src, void *buf, size_t size, size_t offset)
+{
+	size_t poisoned = fault("poisoned");
+
+	if (poisoned >= offset && poisoned < offset + size)
+		return PMEM2_E_IO_FAIL;
+	return REAL(pmem2_source_pread_mcsafe)(src, buf, size, offset);
+}

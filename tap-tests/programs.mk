@@ -1,0 +1,42 @@
+# The tests' own programs; part of tools/build/nvwal.mk.  They are built into
+# programs/, which a test finds as $NVWAL_TEST_PROGRAMS.
+
+SANITIZE := -g -fsanitize=address,undefined -fno-sanitize-recover=all
+UNDER_TEST := $(call sources,core/ring/*.c core/frontend/*.c) rdma/protocol.c
+
+UNIT_TESTS := $(call sources,tap-tests/unit/test_*.c)
+UNIT_SUPPORT := tap-tests/unit/tap.c $(UNDER_TEST)
+FUZZERS := $(call sources,tap-tests/fuzz/*.c)
+
+KINDS += sanitized fuzz preload
+SOURCES_client += $(UNIT_TESTS) $(UNIT_SUPPORT)
+SOURCES_sanitized := $(UNIT_TESTS) $(UNIT_SUPPORT)
+SOURCES_fuzz := $(FUZZERS) $(UNDER_TEST)
+SOURCES_preload := tap-tests/faults/faults.c
+FLAGS_sanitized := -DFRONTEND $(SANITIZE)
+FLAGS_fuzz := -DFRONTEND $(SANITIZE)
+FLAGS_preload := $(CFLAGS_SL)
+
+# libFuzzer comes with clang, which does not know all of gcc's flags.
+fuzz/%.o programs/fuzz_%: private CC := clang
+fuzz/%.o programs/fuzz_%: private CFLAGS := -O1 -fno-strict-aliasing -fwrapv -Wno-ignored-attributes \
+	-fsanitize=fuzzer
+
+program_names = $(patsubst %.c,programs/%,$(notdir $(1)))
+
+.PHONY: unit-tests fuzzers faults
+unit-tests: $(foreach test,$(call program_names,$(UNIT_TESTS)),$(test) $(test).sanitized)
+fuzzers: $(call program_names,$(FUZZERS))
+faults: programs/faults.so
+
+programs/test_%.sanitized: sanitized/tap-tests/unit/test_%.o $(call objects,sanitized,$(UNIT_SUPPORT))
+	$(link_client) $(SANITIZE)
+
+programs/test_%: client/tap-tests/unit/test_%.o $(call objects,client,$(UNIT_SUPPORT))
+	$(link_client)
+
+programs/fuzz_%: fuzz/tap-tests/fuzz/fuzz_%.o $(call objects,fuzz,$(UNDER_TEST))
+	$(link_client) $(SANITIZE)
+
+programs/faults.so: $(call objects,preload,$(SOURCES_preload))
+	mkdir -p $(@D) && $(CC) -shared -o $@ $^

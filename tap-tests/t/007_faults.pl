@@ -1,0 +1,95 @@
+# A full or failing disk, an unsafe shutdown, and bad blocks; see tap-tests/faults/.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Nvwal::Test::Node;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $faults = PostgreSQL::Test::Utils::tempdir();
+local $ENV{NVWAL_FAULTS} = $faults;
+
+my $node = Nvwal::Test::Node->primary('primary');
+local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+
+sub with_fault ($name, $value, $code)
+{
+	append_to_file("$faults/$name", $value);
+	$code->();
+	return unlink "$faults/$name";
+}
+
+sub wait_for_exit ($pattern)
+{
+	$node->wait_for_log(qr/$pattern.*database system is shut down/s);
+	return $node->stop('immediate', fail_ok => 1);
+}
+
+$node->start;
+$node->sql('CREATE TABLE t (n int)');
+
+my $load = $node->start_load;
+$load->wait_for_commits(1);
+with_fault(disk_full => '', sub {
+	wait_for_exit(qr/PANIC: .*could not write to file "pg_wal.*No space left on device/);
+	$node->refuses_to_start(qr/No space left on device/, 'with pg_wal and the ring full, the cause is in the log');
+});
+$node->start;
+is_deeply([ $load->lost_by($node) ], [], 'once there is room, the server starts with every commit');
+
+# With this, a failed fsync is an ERROR, and the server lives to be asked.
+$node->configure(data_sync_retry => 'on')->restart;
+for my $fault ([ disk_full => 'write to' ], [ sync_fails => 'fsync' ])
+{
+	my ($name, $verb) = @$fault;
+
+	$node->wait_until("count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'nvwal drainer'");
+	with_fault($name => '', sub {
+		my $offset = -s $node->logfile;
+		my $before = $node->lsn('insert');
+
+		$node->sql('INSERT INTO t VALUES (1)');
+		$node->wait_for_log(qr/ERROR: .*could not $verb file/, $offset);
+		is($node->stat_nvwal("drained <= '$before' AND durable > '$before'"),
+			't', "$name: commits go on, and drained stays");
+	});
+}
+my $flushed = $node->lsn('flush');
+$node->wait_until("drained >= '$flushed' FROM pg_stat_nvwal");
+
+# Emulated memory has no health to ask about; an ordinary file may.
+$node->configure(nvwal_path => 'ring', nvwal_emulate => 'off', Nvwal::Test::Node::no_drainer());
+with_fault(shutdowns => 3, sub { $node->restart });
+$node->sql('INSERT INTO t VALUES (1)');
+my ($undrained, $unused) = split /\|/,
+  $node->stat_nvwal(join ',', map { "2^21 + ($_ - '0/0') % size" } 'drained', 'durable + 8192');
+$node->crash;
+
+with_fault(shutdowns => 4, sub {
+	$node->refuses_to_start(qr/unsafe shutdown.*Commits after \S+ may be missing.*nvwalctl discard/s,
+		'an unsafe shutdown');
+});
+append_to_file("$faults/shutdowns", 3);
+for my $kind (qw(listed poisoned))
+{
+	with_fault($kind => 4096, sub {
+		$node->refuses_to_start(qr/bad block in its header/, "a $kind block in the header");
+	});
+	with_fault($kind => $undrained, sub {
+		$node->refuses_to_start(qr/bad block in undrained WAL.*Commits between \S+ and \S+ may be lost/s,
+			"a $kind block in undrained WAL");
+	});
+}
+with_fault(listed => $unused, sub {
+	$node->refuses_to_start(qr/has a bad block\n.*Nothing is lost.*remove the file/s, 'a bad block elsewhere');
+	unlink $node->data_dir . '/ring';
+});
+$node->start;
+is($node->sql('SELECT count(*) FROM t'), 3, 'and indeed nothing is lost');
+
+$node->stop;
+append_to_file("$faults/shutdowns", 0);
+ok($node->start(fail_ok => 1), 'an unsafe shutdown after a clean stop is no concern');
+
+done_testing();
