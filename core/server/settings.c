@@ -8,7 +8,7 @@
 
 char *nvwal_path;
 int nvwal_size = NVWAL_DEFAULT_SIZE_MB;
-int nvwal_insert_mode = NVWAL_INSERT_DIRECT;
+int nvwal_insert_mode = NVWAL_INSERT_STAGED;
 bool nvwal_emulate = false;
 int nvwal_transport = NVWAL_TRANSPORT_TCP;
 char *nvwal_rdma_listen;

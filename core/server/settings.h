@@ -83,7 +83,7 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	{ \
 		{"nvwal_insert_mode", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets whether WAL is inserted into the ring, or copied there when it is flushed.")}, \
-		&nvwal_insert_mode, NVWAL_INSERT_DIRECT, nvwal_insert_mode_options \
+		&nvwal_insert_mode, NVWAL_INSERT_STAGED, nvwal_insert_mode_options \
 	}, \
 	{ \
 		{"nvwal_transport", PGC_SIGHUP, REPLICATION_STANDBY, \
