@@ -13,6 +13,7 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "core/server/server.h"
+#include "pgstat.h"
 #include "replication/walreceiver.h"
 #include "utils/wait_event.h"
 #include "walrecv/store.h"
@@ -43,15 +44,18 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 
 	while (position < end)
 	{
+		instr_time io_start;
 		NvwalError err;
 		ssize_t stored;
 
 		NvwalReceiverMakeRoom();
+		io_start = pgstat_prepare_io_time(track_wal_io_timing);
 		pgstat_report_wait_start(WAIT_EVENT_NVWAL_RING_FLUSH);
 		stored = NvwalRingAppend(ring, data + (position - start), end - position, &err);
 		pgstat_report_wait_end();
 		if (stored < 0)
 			NvwalReport(PANIC, &err);
+		pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_WRITE, io_start, 1, stored);
 		NvwalDrainerNudge(position, position + stored);
 		position += stored;
 	}

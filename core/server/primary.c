@@ -15,6 +15,7 @@
 #include "access/xlog.h"
 #include "core/server/server.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/lwlock.h"
 #include "utils/wait_event.h"
 
@@ -65,6 +66,7 @@ static void
 persist(const char *buffers, XLogRecPtr start, XLogRecPtr end)
 {
 	const NvwalRing *ring = &NvwalServerRing;
+	instr_time io_start = pgstat_prepare_io_time(track_wal_io_timing);
 	NvwalError err;
 
 	pgstat_report_wait_start(WAIT_EVENT_NVWAL_RING_FLUSH);
@@ -73,6 +75,7 @@ persist(const char *buffers, XLogRecPtr start, XLogRecPtr end)
 		!NvwalRingAdvance(ring, end, &err))
 		NvwalReport(PANIC, &err);
 	pgstat_report_wait_end();
+	pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_NORMAL, IOOP_WRITE, io_start, 1, end - start);
 }
 
 /*
