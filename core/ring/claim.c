@@ -231,6 +231,17 @@ resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError
 }
 
 /*
+ * We drain before each checkpoint reaches pg_control, so a ring that ends below
+ * the last one's redo position was copied earlier than pg_control was.
+ */
+static bool
+ends_before_checkpoint(const NvwalRing *ring, const ControlFileData *control)
+{
+	return ring->shared->state.timeline != 0 &&
+		NvwalRingDurable(ring) < control->checkPointCopy.redo;
+}
+
+/*
  * The directory needs nothing from any ring: find out whether the one at the
  * path is free.  *reuse is false if a new ring is to be made there.
  */
@@ -238,19 +249,20 @@ static bool
 adopt(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
-	bool came_with_backup;
+	bool inside;
 
 	if (!open_medium(ring, claim, NVWAL_OPEN_CREATE, err))
 		return false;
 
 	/* A backup's copy of a ring was taken on the move, and means nothing. */
-	came_with_backup = restored && lies_inside(ring, claim->data_directory);
+	inside = lies_inside(ring, claim->data_directory);
 	if (!NvwalRingLoad(ring, reuse, err))
 	{
 		*reuse = false;
-		return came_with_backup && err->kind == NVWAL_ERROR_DAMAGED;
+		return inside && restored && err->kind == NVWAL_ERROR_DAMAGED;
 	}
-	if (came_with_backup && memcmp(&state->file, &ring->medium.id, sizeof(NvwalFileId)) != 0)
+	if (inside && (restored || ends_before_checkpoint(ring, claim->control)) &&
+		memcmp(&state->file, &ring->medium.id, sizeof(NvwalFileId)) != 0)
 		*reuse = false;
 
 	if (!*reuse ||
