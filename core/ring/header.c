@@ -176,6 +176,12 @@ NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err)
 	if (!(state.flags & NVWAL_PRIMARY) && end->sample_length > 0 &&
 		(end->timeline != state.high_water.timeline || end->position > state.high_water.position))
 		state.high_water = *end;
+
+	/*
+	 * Bytes followed by their own CRC add the same to an outer CRC whatever they
+	 * are, so a slot that was torn around this seam would still verify.
+	 */
+	state.high_water.crc = 0;
 	state.timeline = 0;
 	state.flags &= ~NVWAL_PRIMARY;
 	if (!NvwalRingSetState(ring, &state, err))
