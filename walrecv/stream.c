@@ -35,7 +35,7 @@ choose_transport(WalReceiverConn *conn)
 		return "";
 
 	if (nvwal_transport == NVWAL_TRANSPORT_RDMA)
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	NvwalReport(LOG, &err);
 	ereport(LOG, errmsg("falling back to TCP, because nvwal_transport is \"prefer_rdma\""));
 	return pstrdup(err.message);

@@ -34,7 +34,7 @@ NvwalDrainWAL(XLogRecPtr upto)
 		if (!LWLockAcquireOrWait(NvwalDrainLock, LW_EXCLUSIVE))
 			continue;
 		if (NvwalRingDrained(ring) < upto && !NvwalDrainStep(ring, &segments, &err))
-			NvwalReport(ERROR, &err);
+			NvwalThrow(&err);
 		LWLockRelease(NvwalDrainLock);
 	}
 }
@@ -66,7 +66,7 @@ NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags)
 
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
 	if (!NvwalReleaseRing(&NvwalServerRing, &segments, &err))
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	LWLockRelease(NvwalDrainLock);
 }
 
@@ -81,7 +81,7 @@ NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary)
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
 	if (!NvwalMarkDirectory(ring, &segments, NvwalCtl->backup_label, &err) ||
 		!NvwalRebase(ring, &segments, timeline, position, primary, &err))
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	LWLockRelease(NvwalDrainLock);
 }
 
@@ -108,6 +108,6 @@ NvwalLeaveStream(void)
 		return;
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
 	if (!NvwalDrainAll(ring, &segments, &err) || !NvwalRingDeactivate(ring, &err))
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	LWLockRelease(NvwalDrainLock);
 }

@@ -25,15 +25,19 @@ set_errcode(const NvwalError *err)
 	return errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE);
 }
 
-/* As in PostgreSQL, a running server does not outlive a failed sync. */
 void
 NvwalReport(int elevel, const NvwalError *err)
 {
-	if (err->kind == NVWAL_ERROR_SYNC && elevel == ERROR)
-		elevel = data_sync_elevel(elevel);
-
 	errno = err->errnum;
 	ereport(elevel, set_errcode(err), errmsg_internal("%s", err->message),
 			err->detail[0] != '\0' ? errdetail_internal("%s", err->detail) : 0,
 			err->hint[0] != '\0' ? errhint_internal("%s", err->hint) : 0);
+}
+
+/* Raise an ERROR.  As in PostgreSQL, the server does not outlive a failed sync. */
+void
+NvwalThrow(const NvwalError *err)
+{
+	NvwalReport(err->kind == NVWAL_ERROR_SYNC ? data_sync_elevel(ERROR) : ERROR, err);
+	pg_unreachable();
 }

@@ -37,6 +37,7 @@ extern PGDLLIMPORT NvwalCtlData *NvwalCtl;
 
 /* report.c */
 extern void NvwalReport(int elevel, const NvwalError *err);
+pg_noreturn extern void NvwalThrow(const NvwalError *err);
 
 /* pg_wal.c */
 extern NvwalSegments NvwalStartupSegments(void);

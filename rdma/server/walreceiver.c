@@ -93,7 +93,7 @@ NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, c
 	/* When the sender ends both connections, the socket has the reason. */
 	length = receive_from_socket(conn, buffer, wait_fd);
 	if (length == 0 && result == NVWAL_RDMA_FAILED)
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	if (length > 0 && (*buffer)[0] == NVWAL_WAL_MESSAGE)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("received WAL over TCP on a stream that uses RDMA"));
@@ -107,7 +107,7 @@ send_reply(const NvwalRdmaReply *reply)
 	NvwalError err;
 
 	if (!ops->reply(receiver, reply, &err))
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	NvwalConnectionCount(0, 0, 1);
 }
 

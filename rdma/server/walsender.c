@@ -99,7 +99,7 @@ offer_rdma(const char *argument)
 	ops = NvwalRdmaLoad("NvwalRdmaSenderTable", &err);
 	if (ops == NULL ||
 		(sender = ops->listen(nvwal_rdma_listen, first_port, last_port, &offer, &err)) == NULL)
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	state = SENDER_OFFERED;
 	send_offer(&offer);
 	explicit_bzero(&offer, sizeof(offer));
@@ -114,7 +114,7 @@ accept_rdma(const char *argument)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("%s must follow %s", NVWAL_RDMA_ACCEPT_COMMAND, NVWAL_RDMA_OFFER_COMMAND));
 	if (!ops->accept(sender, NvwalRdmaSleep, &err))
-		NvwalReport(ERROR, &err);
+		NvwalThrow(&err);
 	state = SENDER_CONNECTED;
 }
 
