@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
 #include "core/server/server.h"
@@ -36,6 +37,28 @@ NvwalDrainWAL(XLogRecPtr upto)
 		if (NvwalRingDrained(ring) < upto && !NvwalDrainStep(ring, &segments, &err))
 			NvwalThrow(&err);
 		LWLockRelease(NvwalDrainLock);
+	}
+}
+
+/*
+ * An SQL function is about to list or read "path".  This is how pg_rewind copies
+ * a running server's pg_wal, and it counts on finding all flushed WAL there.
+ */
+void
+NvwalDrainForFile(const char *path)
+{
+	const char *separator = last_dir_separator(path);
+	const char *name = separator != NULL ? separator + 1 : path;
+
+	if (strcmp(name, XLOGDIR) == 0)
+		NvwalDrainWAL(PG_UINT64_MAX);
+	else if (IsXLogFileName(name))
+	{
+		TimeLineID timeline;
+		XLogSegNo segno;
+
+		XLogFromFileName(name, &timeline, &segno, wal_segment_size);
+		NvwalDrainWAL((segno + 1) * wal_segment_size);
 	}
 }
 

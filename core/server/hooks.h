@@ -32,6 +32,7 @@ extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
 
 /* core/server/drain.c */
 extern void NvwalDrainWAL(XLogRecPtr upto);
+extern void NvwalDrainForFile(const char *path);
 extern void NvwalMakeRoom(XLogRecPtr upto);
 extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
