@@ -121,6 +121,16 @@ NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory, uint64 sys
 					 path);
 }
 
+/* Does pg_wal have the seam's sample, unless a checkpoint has made it obsolete? */
+static bool
+has_sample(const NvwalClaim *claim, const NvwalSeam *seam)
+{
+	int segment_size = claim->segments->segment_size;
+
+	return seam->sample_start / segment_size < claim->control->checkPointCopy.redo / segment_size ||
+		NvwalSegmentsHold(claim->segments, seam);
+}
+
 /* Does the ring's WAL follow on from what this directory has? */
 static bool
 continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
@@ -128,10 +138,14 @@ continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
 	const NvwalState *state = &ring->shared->state;
 	const NvwalSeam *seam = &ring->shared->seam;
 	const CheckPoint *checkpoint = &claim->control->checkPointCopy;
-	int segment_size = claim->segments->segment_size;
 
+	/*
+	 * An empty ring still knows how far a primary got, and so exposes a snapshot
+	 * of it.  A standby's files may rightly have changed since it left the stream,
+	 * and its minimum recovery point keeps a snapshot from doing harm.
+	 */
 	if (state->timeline == 0)
-		return true;
+		return has_sample(claim, &state->primary_end);
 
 	/*
 	 * We drain before each checkpoint reaches pg_control.  One that lies
@@ -142,9 +156,7 @@ continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
 	if ((state->flags & NVWAL_PRIMARY) && claim->control->checkPoint >= seam->position)
 		return false;
 
-	/* A standby that was streaming old WAL again may have recycled the sample. */
-	return seam->sample_start / segment_size < checkpoint->redo / segment_size ||
-		NvwalSegmentsHold(claim->segments, seam);
+	return has_sample(claim, seam);
 }
 
 /* Is this the very ring that the directory's marker refers to? */
@@ -179,11 +191,8 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" does not continue the WAL in \"%s\"", path,
 				  claim->segments->directory);
-		NvwalDetail(err,
-					"The ring holds %X/%X to %X/%X of timeline %u.  The directory is an older "
-					"snapshot, or a server has run on it without the ring.",
-					LSN_FORMAT_ARGS(NvwalRingDrained(ring)),
-					LSN_FORMAT_ARGS(NvwalRingDurable(ring)), state->timeline);
+		NvwalDetail(
+			err, "The directory is an older snapshot, or a server has run on it without the ring.");
 		return NvwalHint(err, "Put the right directory back, if there is one.  " NVWAL_LOSS_HINT);
 	}
 	return true;
@@ -295,6 +304,7 @@ NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_i
 	state.system_identifier = system_identifier;
 	state.segment_size = segment_size;
 	state.file = ring->medium.id;
+	memset(&state.primary_end, 0, sizeof(state.primary_end));
 	state.shutdowns = NvwalCountShutdowns(&ring->medium);
 	return NvwalRingSetState(ring, &state, err);
 }

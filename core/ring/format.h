@@ -103,7 +103,8 @@ typedef struct NvwalState
 	NvwalSeam high_water;		   /* the most WAL that a standby has received */
 	char owner[NVWAL_OWNER_SIZE];  /* the owning directory's real path */
 	NvwalShutdowns shutdowns;	   /* when the ring was claimed */
-	uint8 reserved[236];
+	NvwalSeam primary_end;		   /* where the WAL ended when a primary let go */
+	uint8 reserved[196];
 	pg_crc32c crc; /* of all the above */
 } NvwalState;
 

@@ -172,9 +172,12 @@ NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err)
 		return true;
 	Assert(NvwalRingDrained(ring) == NvwalRingDurable(ring));
 
-	/* A restarted stream begins further back, and may end before catching up. */
-	if (!(state.flags & NVWAL_PRIMARY) && end->sample_length > 0 &&
-		(end->timeline != state.high_water.timeline || end->position > state.high_water.position))
+	/* A standby's restarted stream begins further back, and may end before catching up. */
+	if (state.flags & NVWAL_PRIMARY)
+		state.primary_end = *end;
+	else if (end->sample_length > 0 &&
+			 (end->timeline != state.high_water.timeline ||
+			  end->position > state.high_water.position))
 		state.high_water = *end;
 
 	/*

@@ -51,7 +51,7 @@ state_is_sane(const NvwalState *state)
 		state->capacity <= NVWAL_MAX_SIZE_MB * NVWAL_MB && IsValidWalSegSize(state->segment_size) &&
 		memchr(state->owner, '\0', sizeof(state->owner)) != NULL &&
 		(state->timeline == 0 || (state->flags & NVWAL_IN_USE)) &&
-		sample_is_sane(&state->high_water);
+		sample_is_sane(&state->high_water) && sample_is_sane(&state->primary_end);
 }
 
 static bool

@@ -110,16 +110,19 @@ rmtree($data);
 rename "$data.intact", $data;
 
 # The snapshot has the right marker, but pg_wal has moved on without it.
-$node->start;
-system_or_bail('cp', '-a', $data, "$data.snapshot");
-$node->write_wal(3);
-$node->crash;
-rename $data, "$data.current";
-rename "$data.snapshot", $data;
-unlink "$data/postmaster.pid";
-refuses($node, qr/does not continue the WAL/, 'an older snapshot restored in place');
-rmtree($data);
-rename "$data.current", $data;
+for my $end (qw(crash stop))
+{
+	$node->start;
+	system_or_bail('cp', '-a', $data, "$data.snapshot");
+	$node->write_wal(3);
+	$node->$end;
+	rename $data, "$data.current";
+	rename "$data.snapshot", $data;
+	unlink "$data/postmaster.pid";
+	refuses($node, qr/does not continue the WAL/, "an older snapshot restored in place after a $end");
+	rmtree($data);
+	rename "$data.current", $data;
+}
 recovers('the right directory still starts');
 
 sub swap_rings ()
