@@ -82,6 +82,17 @@ lies_inside(const NvwalRing *ring, const char *data_directory)
 		path_is_prefix_of_path(real_directory, real_ring);
 }
 
+/* Is the ring that of some other directory, which still exists? */
+bool
+NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory)
+{
+	const char *owner = ring->shared->state.owner;
+	struct stat st;
+
+	return !lies_inside(ring, data_directory) && stat(owner, &st) == 0 &&
+		!same_directory(owner, data_directory);
+}
+
 static bool
 describe_owner(const NvwalRing *ring, NvwalError *err)
 {
@@ -166,7 +177,6 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 {
 	const NvwalState *state = &ring->shared->state;
 	const char *path = ring->medium.path;
-	struct stat st;
 
 	if (state->system_identifier != claim->control->system_identifier ||
 		state->segment_size != claim->control->xlog_seg_size ||
@@ -178,8 +188,7 @@ check_resumption(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMark
 		return NvwalHint(err, "Set nvwal_path to the ring that was at \"%s\".  " NVWAL_LOSS_HINT,
 						 marker->ring_path);
 	}
-	if (!lies_inside(ring, claim->data_directory) && stat(state->owner, &st) == 0 &&
-		!same_directory(state->owner, claim->data_directory))
+	if (NvwalOwnedElsewhere(ring, claim->data_directory))
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another data directory", path);
 		describe_owner(ring, err);

@@ -31,7 +31,8 @@ extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segme
 							   uint64 backup_label, NvwalError *err);
 extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err);
 
-/* For programs that make a new data directory */
+/* For the programs that make a new data directory, or give up a ring */
+extern bool NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory);
 extern bool NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory,
 							   uint64 system_identifier, NvwalError *err);
 extern bool NvwalSetOwner(const NvwalRing *ring, const char *data_directory,

@@ -37,7 +37,11 @@ crash_with_commit_in_ring();
 command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*corrupt/s],
 	[qr/--force/], 'without --force it only says what is at stake');
 ok(-e $node->marker, 'and changes nothing');
-command_ok([ @directory, '--force' ], 'with --force it discards');
+
+system_or_bail('cp', '-a', $node->data_dir, $node->data_dir . '.copy');
+command_like([ 'nvwalctl', 'discard', '--force', -D => $node->data_dir . '.copy' ],
+	qr/left alone/, "a copy of the directory gives up its marker, but not the original's ring");
+command_like([ @directory, '--force' ], qr/holds [1-9].*Discarded/s, 'with --force it discards');
 starts_without_it('discarded ring');
 
 crash_with_commit_in_ring();

@@ -12,6 +12,7 @@
 
 #include "common/logging.h"
 #include "core/frontend/report.h"
+#include "core/ring/claim.h"
 #include "core/ring/files.h"
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
@@ -40,10 +41,12 @@ require_stopped(const char *data_directory)
 
 /*
  * Open the ring and say what it holds.  Returns false if there is nothing to
- * discard.  If a marker led us here, only that marker's ring may go.
+ * discard.  If a directory's marker led us here, only that directory's ring may
+ * go, and a copy of a directory has the same marker as the original.
  */
 static bool
-examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker)
+examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker,
+			 const char *data_directory)
 {
 	const NvwalState *state = &ring->shared->state;
 	NvwalError err;
@@ -69,7 +72,9 @@ examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker)
 
 	if (!found)
 		printf("Ring \"%s\" is blank already.\n", path);
-	else if (marker != NULL && memcmp(marker->token, state->token, NVWAL_TOKEN_SIZE) != 0)
+	else if (marker != NULL &&
+			 (memcmp(marker->token, state->token, NVWAL_TOKEN_SIZE) != 0 ||
+			  NvwalOwnedElsewhere(ring, data_directory)))
 		printf("Ring \"%s\" is not the one that this directory was using, and is left alone.\n",
 			   path);
 	else
@@ -113,9 +118,9 @@ RunDiscard(const Arguments *arguments)
 			   has_marker ? "was not shut down cleanly, and needs its ring" : "needs no ring");
 	}
 	if (arguments->ring_path != NULL)
-		has_ring = examine_ring(&ring, arguments->ring_path, NULL);
+		has_ring = examine_ring(&ring, arguments->ring_path, NULL, NULL);
 	else if (has_marker && marker_readable)
-		has_ring = examine_ring(&ring, marker.ring_path, &marker);
+		has_ring = examine_ring(&ring, marker.ring_path, &marker, arguments->data_directory);
 
 	if (!has_marker && !has_ring)
 		return NVWALCTL_OK;
