@@ -228,9 +228,16 @@ static bool
 allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
 {
 	off_t old_length = (off_t) medium->length;
+	struct stat st;
+	bool has_holes = fstat(medium->fd, &st) == 0 && st.st_blocks * 512 < old_length;
+	off_t from = has_holes ? 0 : old_length;
+
+	/* XFS wants free space for all of a range, even the part that is allocated. */
+	if (from == (off_t) length)
+		return true;
 
 	errno = has_room(medium->fd, length - medium->length)
-		? posix_fallocate(medium->fd, 0, (off_t) length)
+		? posix_fallocate(medium->fd, from, (off_t) length - from)
 		: ENOSPC;
 	if (errno == 0 && pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0)
 		return true;

@@ -4,8 +4,10 @@
  */
 #include "postgres_fe.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,6 +116,7 @@ static void
 test_creation(void)
 {
 	char path[MAXPGPATH];
+	struct stat st;
 
 	snprintf(path, sizeof(path), "%s/test_ring.%d", getenv("NVWAL_SHM"), getpid());
 	must(NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_CREATE | NVWAL_OPEN_EMULATE, &err) &&
@@ -127,6 +130,12 @@ test_creation(void)
 		 &err);
 	ok(reload() && ring.capacity == CAPACITY && ring.shared->state.system_identifier == 42,
 	   "a sealed one is found");
+
+	ok(fallocate(ring.medium.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, NVWAL_HEADER_SIZE,
+				 CAPACITY) == 0 &&
+		   NvwalRingResize(&ring, CAPACITY, &err) && fstat(ring.medium.fd, &st) == 0 &&
+		   st.st_blocks * 512 >= st.st_size,
+	   "the holes of a sparse copy are filled");
 }
 
 static void
