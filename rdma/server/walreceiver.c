@@ -18,6 +18,7 @@ typedef struct pg_conn *(*GetPGconn)(WalReceiverConn *conn);
 static const NvwalRdmaReceiverOps *ops;
 static NvwalRdmaReceiver *receiver;
 static StringInfoData batch_message;
+static XLogRecPtr reported_write;
 
 /* Cut the sender off.  Harmless if there is no connection. */
 void
@@ -81,8 +82,12 @@ NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, c
 		NvwalDrainerNudge(batch.start, batch.end);
 		NvwalConnectionCount(batch.end - batch.start, 1, 0);
 
-		/* Replies carry the grant, so they cannot be switched off. */
-		if (wal_receiver_status_interval <= 0)
+		/*
+		 * The sender needs a reply to every batch.  The walreceiver sends none if
+		 * they are switched off, or if a restarted stream has just got back to the
+		 * position that it reported last.
+		 */
+		if (wal_receiver_status_interval <= 0 || batch.end == reported_write)
 			WalRcvForceReply();
 
 		NvwalFormatEmptyWAL(&batch, &batch_message);
@@ -108,6 +113,7 @@ send_reply(const NvwalRdmaReply *reply)
 
 	if (!ops->reply(receiver, reply, &err))
 		NvwalThrow(&err);
+	reported_write = reply->write;
 	NvwalConnectionCount(0, 0, 1);
 }
 
