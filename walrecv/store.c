@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "core/server/server.h"
@@ -71,17 +69,6 @@ NvwalReceiverEndTimeline(void)
 	NvwalDrainWAL(end);
 	if (XLogSegmentOffset(end, wal_segment_size) != 0)
 		NvwalSetArchiveStatus(NvwalRingTimeline(&NvwalServerRing), end / wal_segment_size, false);
-}
-
-/*
- * Replay keeps a file open for the segment that it is in, even while all of
- * that segment is still in the ring.
- */
-void
-NvwalReceiverEnsureSegment(TimeLineID timeline, XLogSegNo segno)
-{
-	if (NvwalEnabled)
-		close(XLogFileInit(segno, timeline));
 }
 
 /*

@@ -11,7 +11,6 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "core/ring/drain.h"
-#include "core/ring/header.h"
 #include "core/server/server.h"
 #include "storage/lwlock.h"
 
@@ -114,23 +113,4 @@ NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position)
 {
 	if (NvwalEnabled)
 		NvwalRebaseWAL(timeline, position, true);
-}
-
-/*
- * The walreceiver has stopped, and recovery is about to use files alone: it may
- * read them, restore over them or copy them to a new timeline.
- */
-void
-NvwalLeaveStream(void)
-{
-	const NvwalRing *ring = &NvwalServerRing;
-	NvwalSegments segments = NvwalRunningSegments();
-	NvwalError err;
-
-	if (!NvwalEnabled)
-		return;
-	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
-	if (!NvwalDrainAll(ring, &segments, &err) || !NvwalRingDeactivate(ring, &err))
-		NvwalThrow(&err);
-	LWLockRelease(NvwalDrainLock);
 }

@@ -36,6 +36,9 @@ extern void NvwalDrainForFile(const char *path);
 extern void NvwalMakeRoom(XLogRecPtr upto);
 extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
+
+/* core/server/recovery.c */
+extern void NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno);
 extern void NvwalLeaveStream(void);
 
 /* core/server/drainer.c */
@@ -53,7 +56,6 @@ extern Node *NvwalExpandView(const RangeVar *relation);
 
 /* walrecv/store.c */
 extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
-extern void NvwalReceiverEnsureSegment(TimeLineID timeline, XLogSegNo segno);
 extern XLogRecPtr NvwalLastReceived(void);
 
 /* walrecv/stream.c; also without a ring */

@@ -58,6 +58,31 @@ for my $fault ([ disk_full => 'write to' ], [ sync_fails => 'fsync' ])
 my $flushed = $node->lsn('flush');
 $node->wait_until("drained >= '$flushed' FROM pg_stat_nvwal");
 
+# Only the standby sees this fault.  It runs out of room for a new segment first,
+# and then for the drain that a lost primary calls for.
+{
+	local $ENV{NVWAL_FAULTS} = $faults = PostgreSQL::Test::Utils::tempdir();
+	my $standby = Nvwal::Test::Node->standby('standby', $node, nvwal_size => '64MB',
+		log_line_prefix => '%b[%p] ');
+	$standby->start;
+
+	for my $event (sub { $node->sql('SELECT pg_switch_wal()'); $node->write_wal(1) },
+		sub { $node->write_wal(1); $node->restart })
+	{
+		$node->wait_for_catchup($standby);
+		with_fault(disk_full => '', sub {
+			my $offset = -s $standby->logfile;
+
+			$event->();
+			$standby->wait_for_log(qr/startup\[\d+\] ERROR: .*No space left on device/, $offset);
+			is($standby->sql('SELECT count(*) FROM t'), 2, 'a standby with a full disk goes on answering');
+		});
+	}
+	$node->wait_for_catchup($standby);
+	$standby->stop;
+}
+$faults = $ENV{NVWAL_FAULTS};
+
 # Emulated memory has no health to ask about; an ordinary file may.
 $node->configure(nvwal_path => 'ring', nvwal_emulate => 'off', Nvwal::Test::Node::no_drainer());
 with_fault(shutdowns => 3, sub { $node->restart });
