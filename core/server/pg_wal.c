@@ -26,10 +26,36 @@ NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary)
 	char name[MAXFNAMELEN];
 
 	XLogFileName(name, timeline, segno, wal_segment_size);
-	if (primary ? XLogArchivingActive() : XLogArchiveMode == ARCHIVE_MODE_ALWAYS)
-		XLogArchiveNotify(name);
-	else if (!primary)
+	if (!primary && XLogArchiveMode != ARCHIVE_MODE_ALWAYS)
 		XLogArchiveForceDone(name);
+	else if (primary ? XLogArchivingActive() : !XLogArchiveIsReadyOrDone(name))
+		XLogArchiveNotify(name);
+}
+
+/*
+ * Is the segment's file yet to be created?  If the drain is in the middle of it,
+ * then a standby is streaming it for the second time, and has meanwhile archived
+ * and removed it.  The new file will lack its start, and must not be archived.
+ */
+static bool
+note_if_missing(const char *path)
+{
+	if (access(path, F_OK) == 0)
+		return false;
+	if (NvwalRingDrained(&NvwalServerRing) % wal_segment_size != 0)
+		XLogArchiveForceDone(last_dir_separator(path) + 1);
+	return true;
+}
+
+static int
+open_at_startup(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
+				NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	NvwalSegmentPath(segments, timeline, segno, path);
+	note_if_missing(path);
+	return NvwalPlainSegments(XLOGDIR, wal_segment_size).open(segments, timeline, segno, err);
 }
 
 /* The crash may have come between setting the status and moving drained. */
@@ -50,6 +76,7 @@ NvwalStartupSegments(void)
 {
 	NvwalSegments segments = NvwalPlainSegments(XLOGDIR, wal_segment_size);
 
+	segments.open = open_at_startup;
 	segments.finished = finished_at_startup;
 	return segments;
 }
@@ -66,7 +93,7 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	int fd;
 
 	NvwalSegmentPath(segments, timeline, segno, path);
-	if (access(path, F_OK) != 0)
+	if (note_if_missing(path))
 		close(XLogFileInit(segno, timeline));
 
 	/*

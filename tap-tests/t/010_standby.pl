@@ -87,4 +87,18 @@ $primary->use_ring(port => $primary->port)->enable_streaming($standby);
 $primary->start;
 commit_reaches($standby, $primary, 'which then follows the new one');
 
+# A restartpoint can remove a segment that a restarted stream is still in the
+# middle of.  The drain then makes a file that has only the segment's end.
+$cascade->configure(archive_mode => 'always', archive_command => 'false', Nvwal::Test::Node::no_drainer())->restart;
+$standby->sql('SELECT pg_switch_wal(); CHECKPOINT');
+$standby->wait_for_catchup($cascade);
+$cascade->sql('CHECKPOINT');
+$segment = $standby->sql('SELECT pg_walfile_name(pg_current_wal_insert_lsn())');
+unlink $cascade->data_dir . "/pg_wal/$segment" or die "$segment: $!";
+$cascade->sql('SELECT pg_wal_replay_pause()');
+$standby->write_wal(20);
+$standby->wait_for_catchup($cascade, 'flush');
+is_deeply([ grep { /^$segment/ } slurp_dir($cascade->data_dir . '/pg_wal/archive_status') ],
+	["$segment.done"], 'such a file is never offered to the archiver');
+
 done_testing();
