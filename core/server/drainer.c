@@ -16,6 +16,7 @@
 #include "port/pg_bitutils.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
+#include "replication/logicallauncher.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/proc.h"
@@ -42,8 +43,16 @@ NvwalDrainerRegister(void)
 		.bgw_function_name = "NvwalDrainerMain",
 	};
 
-	if (nvwal_path[0] != '\0')
+	if (nvwal_path[0] == '\0')
+		return;
+
+	/* Only the logical replication launcher is registered before us. */
+	if (max_worker_processes > (max_logical_replication_workers > 0 ? 1 : 0))
 		RegisterBackgroundWorker(&worker);
+	else
+		ereport(LOG, errmsg("there is no background worker slot for the nvwal drainer"),
+				errdetail("Commits will wait whenever the ring is full, and archiving may lag."),
+				errhint("Raise \"max_worker_processes\"."));
 }
 
 /*

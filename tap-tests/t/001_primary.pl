@@ -44,6 +44,8 @@ is( $node->sql(
 my $rows = 1;
 my $other_mode = $mode eq 'direct' ? 'staged' : 'direct';
 $node->configure(Nvwal::Test::Node::no_drainer())->restart;
+ok($node->log_contains(qr/no background worker slot for the nvwal drainer/),
+	'a server that has no room for the drainer says so');
 for my $change (
 	[ nvwal_size => '5MB', 'size', 5 * 2**20 ],
 	[ nvwal_size => '3MB', 'size', 3 * 2**20 ],
