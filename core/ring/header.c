@@ -182,9 +182,9 @@ NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err)
 
 	/*
 	 * Bytes followed by their own CRC add the same to an outer CRC whatever they
-	 * are, so a slot that was torn around this seam would still verify.
+	 * are, so a slot that was torn around these seams would still verify.
 	 */
-	state.high_water.crc = 0;
+	state.high_water.crc = state.primary_end.crc = 0;
 	state.timeline = 0;
 	state.flags &= ~NVWAL_PRIMARY;
 	if (!NvwalRingSetState(ring, &state, err))

@@ -13,11 +13,11 @@ local $ENV{NVWAL_FAULTS} = $faults;
 my $node = Nvwal::Test::Node->primary('primary');
 local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
 
-sub with_fault ($name, $value, $code)
+sub with_fault ($name, $value, $code, $directory = $faults)
 {
-	append_to_file("$faults/$name", $value);
+	append_to_file("$directory/$name", $value);
 	$code->();
-	return unlink "$faults/$name";
+	return unlink "$directory/$name";
 }
 
 sub wait_for_exit ($pattern)
@@ -58,30 +58,29 @@ for my $fault ([ disk_full => 'write to' ], [ sync_fails => 'fsync' ])
 my $flushed = $node->lsn('flush');
 $node->wait_until("drained >= '$flushed' FROM pg_stat_nvwal");
 
-# Only the standby sees this fault.  It runs out of room for a new segment first,
-# and then for the drain that a lost primary calls for.
+# A standby runs out of room for a new segment, and then for the drain that the
+# end of its stream calls for.
+my $standby = Nvwal::Test::Node->standby('standby', $node, nvwal_size => '64MB',
+	log_line_prefix => '%b[%p] ');
+my $standby_faults = PostgreSQL::Test::Utils::tempdir();
 {
-	local $ENV{NVWAL_FAULTS} = $faults = PostgreSQL::Test::Utils::tempdir();
-	my $standby = Nvwal::Test::Node->standby('standby', $node, nvwal_size => '64MB',
-		log_line_prefix => '%b[%p] ');
+	local $ENV{NVWAL_FAULTS} = $standby_faults;
 	$standby->start;
-
-	for my $event (sub { $node->sql('SELECT pg_switch_wal()'); $node->write_wal(1) },
-		sub { $node->write_wal(1); $node->restart })
-	{
-		$node->wait_for_catchup($standby);
-		with_fault(disk_full => '', sub {
-			my $offset = -s $standby->logfile;
-
-			$event->();
-			$standby->wait_for_log(qr/startup\[\d+\] ERROR: .*No space left on device/, $offset);
-			is($standby->sql('SELECT count(*) FROM t'), 2, 'a standby with a full disk goes on answering');
-		});
-	}
-	$node->wait_for_catchup($standby);
-	$standby->stop;
 }
-$faults = $ENV{NVWAL_FAULTS};
+for my $event (sub { $node->sql('SELECT pg_switch_wal()'); $node->write_wal(1) },
+	sub { $node->write_wal(1); $node->restart })
+{
+	$node->wait_for_catchup($standby);
+	with_fault(disk_full => '', sub {
+		my $offset = -s $standby->logfile;
+
+		$event->();
+		$standby->wait_for_log(qr/startup\[\d+\] ERROR: .*No space left on device/, $offset);
+		is($standby->sql('SELECT count(*) FROM t'), 2, 'a standby with a full disk goes on answering');
+	}, $standby_faults);
+}
+$node->wait_for_catchup($standby);
+$standby->stop;
 
 # Emulated memory has no health to ask about; an ordinary file may.
 $node->configure(nvwal_path => 'ring', nvwal_emulate => 'off', Nvwal::Test::Node::no_drainer());
