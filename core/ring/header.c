@@ -48,8 +48,11 @@ NvwalRingFormat(NvwalRing *ring, uint64 capacity, NvwalError *err)
 	memset(rest, 0, NVWAL_HEADER_SIZE - sizeof(uint64));
 	NvwalRingHeader(ring)->version = NVWAL_FORMAT_VERSION;
 
-	/* The version, and the end of any older state, must precede the seal. */
-	return NvwalPersist(&ring->medium, ring->medium.base, NVWAL_HEADER_SIZE, err);
+	/*
+	 * The version, and the end of any older state, must precede the seal.  The
+	 * fence comes with the state that the caller sets in between.
+	 */
+	return NvwalFlush(&ring->medium, ring->medium.base, NVWAL_HEADER_SIZE, err);
 }
 
 bool
