@@ -33,6 +33,7 @@ install: all ## Copy the build to PREFIX (default /usr/local/nvwal)
 include tools/build/postgres.mk
 include $(sort $(wildcard tap-tests/targets.mk tools/*/targets.mk))
 include tap-tests/upstream/targets.mk
+include tap-tests/powercut/targets.mk
 
 clean: ## Remove what was built, but keep PostgreSQL's source
 	rm -rf $(addprefix $(BUILD)/,release debug stock lab results)

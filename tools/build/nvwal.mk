@@ -34,6 +34,7 @@ SOURCES_module := $(MODULE)
 SOURCES_client := $(CLIENT) $(foreach program,$(PROGRAMS),$(PROGRAM_$(program)))
 
 include $(NVWAL_ROOT)/tap-tests/programs.mk
+include $(NVWAL_ROOT)/tap-tests/powercut/build.mk
 
 .PHONY: libraries compile-commands
 
