@@ -22,15 +22,6 @@ static char state_directory[MAXPGPATH];
 static volatile Power *power;
 static int lock_fd;
 
-void
-Require(bool succeeded, const char *what)
-{
-	if (succeeded)
-		return;
-	fprintf(stderr, "power cut simulation: %s: %m\n", what);
-	abort();
-}
-
 /* "path" has room for MAXPGPATH bytes. */
 char *
 StatePath(char *path, const char *directory, const char *name)

@@ -28,8 +28,16 @@
 #define INTERPOSE(name) extern __typeof__(name) sim_##name __asm__(#name)
 #define REAL(name) ((__typeof__(name) *) dlsym(RTLD_NEXT, #name))
 
+static inline void
+Require(bool succeeded, const char *what)
+{
+	if (succeeded)
+		return;
+	fprintf(stderr, "power cut simulation: %s: %m\n", what);
+	abort();
+}
+
 /* power.c */
-extern void Require(bool succeeded, const char *what);
 extern char *StatePath(char *path, const char *directory, const char *name);
 extern void *MapFile(const char *path, size_t *length);
 extern void PersistenceStep(void);
