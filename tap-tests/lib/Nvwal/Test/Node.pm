@@ -10,7 +10,8 @@ use parent 'PostgreSQL::Test::Cluster';
 use Carp;
 use Nvwal::Lab::Load;
 use Nvwal::Lab::Local;
-use PostgreSQL::Test::Utils;
+# Its other exports would hide the methods of the same names.
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use Time::HiRes qw(usleep);
 
