@@ -1,6 +1,6 @@
 /*
  * faults.c
- *	  Faults of the disk and of persistent memory, for LD_PRELOAD.
+ *	  Faults of the disk, of persistent memory and of timing, for LD_PRELOAD.
  *
  * A fault is on while a file of its name is in the directory $NVWAL_FAULTS:
  *
@@ -9,6 +9,7 @@
  *	  shutdowns		holds the unsafe shutdown count that libpmem2 reports
  *	  listed		holds the offset of a block on the bad-block list
  *	  poisoned		holds the offset of a bad block that is on no list
+ *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -18,6 +19,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -73,6 +75,16 @@ int
 fdatasync(int fildes)
 {
 	return fails(fildes, "sync_fails", EIO) ? -1 : REAL(fdatasync)(fildes);
+}
+
+extern bool am_walsender __attribute__((weak));
+
+int
+gettimeofday(struct timeval *restrict tv, void *restrict tz)
+{
+	if (&am_walsender != NULL && am_walsender && fault("slow_sender") >= 0)
+		usleep(1000);
+	return REAL(gettimeofday)(tv, tz);
 }
 
 int

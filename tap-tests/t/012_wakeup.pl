@@ -1,7 +1,7 @@
 # No synchronous commit waits for a walsender's lost wake-up.
 #
 # Status messages and keepalives are as good as off, so nothing rescues a commit
-# whose wake-up was lost until the next standby snapshot, up to 15 seconds later.
+# whose wake-up was lost until the walsender's own time-out, 10 seconds later.
 # The limit below tells that from a busy machine; it says nothing about speed.
 
 use v5.36;
@@ -11,7 +11,6 @@ use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $seconds = 60;
 my $stalled_ms = 3000;
 
 my $primary = Nvwal::Test::Node->primary(
@@ -19,25 +18,42 @@ my $primary = Nvwal::Test::Node->primary(
 	nvwal_size => '256MB',
 	wal_sender_timeout => 0,
 	autovacuum => 'off');
-$primary->start;
+my $faults = PostgreSQL::Test::Utils::tempdir();
+{
+	local $ENV{NVWAL_FAULTS} = $faults;
+	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+	$primary->start;
+}
 $primary->sql('CREATE TABLE t (n int)');
 
 my $standby = Nvwal::Test::Node->standby(
 	'standby', $primary,
 	nvwal_size => '256MB',
 	wal_receiver_timeout => 0,
-	wal_receiver_status_interval => '1h',
-	recovery_min_apply_delay => '1h');
+	wal_receiver_status_interval => '1h');
 $standby->start;
 $primary->wait_for_standby($standby);
 $primary->sql('CHECKPOINT');
 
-$primary->pgbench(
-	"--no-vacuum --protocol=prepared --time=$seconds --latency-limit=$stalled_ms",
-	0,
-	[qr{above the $stalled_ms\.0 ms latency limit: 0/[1-9]\d{3,}}],
-	[qr/^$/],
-	'a minute of synchronous commits from one client',
-	{ insert => 'INSERT INTO t VALUES (1)' });
+# With no client between its commits, a backend follows the walsender closely.
+sub none_stalls ($seconds, $name)
+{
+	return $primary->pgbench(
+		"--no-vacuum --time=$seconds --latency-limit=$stalled_ms",
+		0,
+		[qr{above the $stalled_ms\.0 ms latency limit: 0/[1-9]}],
+		[qr/^$/],
+		$name,
+		{
+			"script$seconds" =>
+			  'DO $$ BEGIN FOR i IN 1..2 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$'
+		});
+}
+
+none_stalls(60, 'a minute of synchronous commits from one client');
+
+# The walsender reads the clock between looking for WAL and going to sleep.
+append_to_file("$faults/slow_sender", '');
+none_stalls(2, 'commits that land just before the walsender sleeps');
 
 done_testing();
