@@ -77,8 +77,8 @@ for my $place (qw(inside outside))
 	is(notes($old), 'copied promoted rewound', "$place: the old primary follows the new one");
 
 	# Its marker is its own by now, though the rewind's label was there at the start.
-	$new->stop('immediate');
 	$old->crash;
+	$new->stop('immediate');
 	$old->start;
 	$old->promote;
 	is(notes($old), 'copied promoted rewound', "$place: and keeps what it received across a crash");
