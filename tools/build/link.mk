@@ -20,3 +20,8 @@ $(notdir $(subdir)): $(nvwal_client)
 LDFLAGS_INTERNAL += $(nvwal_client)
 LIBS += -lpmem -lpmem2
 endif
+
+# These are installed deep under lib/pgxs, and must not load the system's libpq.
+ifneq ($(filter src/test/regress src/test/isolation,$(subdir)),)
+override LDFLAGS_EX += -Wl,-rpath,'$$ORIGIN/../../../..'
+endif
