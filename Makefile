@@ -7,6 +7,8 @@ JOBS ?= $(shell nproc)
 
 ROOT := $(CURDIR)
 BUILD := $(ROOT)/build
+# Not every shell expands the tilde in PREFIX=~/nvwal.
+TARGET := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 UNPRIVILEGED := FLAVOR=$(FLAVOR) tools/build/unprivileged
 NEED := tools/build/install-packages
 
@@ -27,8 +29,9 @@ MAKEFLAGS += --no-print-directory
 all: ## Build everything into build/release/install (FLAVOR=debug adds assertions)
 
 install: all ## Copy the build to PREFIX (default /usr/local/nvwal)
-	mkdir -p "$(DESTDIR)$(PREFIX)"
-	cp -R --remove-destination $(BUILD)/$(FLAVOR)/install/. "$(DESTDIR)$(PREFIX)"
+	@chmod -R go+rX $(BUILD)/$(FLAVOR)/install/.
+	@umask 022 && mkdir -p "$(TARGET)" && cp -R --remove-destination $(BUILD)/$(FLAVOR)/install/. "$(TARGET)"
+	@echo "nvwal is installed: $(TARGET)/bin"
 
 include tools/build/postgres.mk
 include $(sort $(wildcard tap-tests/targets.mk tools/*/targets.mk))
