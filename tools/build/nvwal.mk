@@ -59,12 +59,13 @@ libnvwal_client.a: $(call objects,client,$(CLIENT))
 nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lrpma -libverbs -lcrypto
 
-link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(libpq_pgport) \
+# $(call link_client,MORE LIBRARIES)
+link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(1) \
 	$(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem -lpmem2
 
 .SECONDEXPANSION:
 $(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a
-	$(link_client)
+	$(call link_client,$(libpq_pgport))
 
 install: nvwal_rdma$(DLSUFFIX) $(PROGRAMS)
 	$(INSTALL_SHLIB) nvwal_rdma$(DLSUFFIX) '$(DESTDIR)$(pkglibdir)'
