@@ -77,6 +77,17 @@ write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
 	return ok;
 }
 
+/* A new file would lack its start, and could be archived or sent on as WAL. */
+static bool
+is_obsolete(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr start)
+{
+	const NvwalState *state = &ring->shared->state;
+
+	return !(state->flags & NVWAL_PRIMARY) && start % segments->segment_size != 0 &&
+		segments->was_removed != NULL &&
+		segments->was_removed(segments, state->timeline, start / segments->segment_size);
+}
+
 /*
  * Drain some of [drained, durable), if there is any.  After a failure, drained
  * has not moved and the next step writes the same WAL again.
@@ -97,11 +108,15 @@ NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError 
 	end = Min(end, start - start % XLOG_BLCKSZ + MAX_STEP);
 	end = start + NvwalSpan(ring->capacity, start, end);
 
-	/* The file must be durable before drained passes what is in it. */
-	if (!write_range(ring, segments, start, end, err))
-		return false;
-	if (end == segment_end && segments->finished != NULL)
-		segments->finished(segments, state->timeline, segno, (state->flags & NVWAL_PRIMARY) != 0);
+	if (!is_obsolete(ring, segments, start))
+	{
+		/* The file must be durable before drained passes what is in it. */
+		if (!write_range(ring, segments, start, end, err))
+			return false;
+		if (end == segment_end && segments->finished != NULL)
+			segments->finished(segments, state->timeline, segno,
+							   (state->flags & NVWAL_PRIMARY) != 0);
+	}
 
 	seam = next_seam(ring, start, end);
 	return NvwalRingSetDrained(ring, &seam, err);

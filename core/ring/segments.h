@@ -34,6 +34,9 @@ struct NvwalSegments
 	 */
 	void (*finished)(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
 					 bool primary);
+
+	/* Optional: has a standby finished with a segment that the drain had begun? */
+	bool (*was_removed)(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno);
 };
 
 extern NvwalSegments NvwalPlainSegments(const char *directory, int segment_size);

@@ -28,34 +28,18 @@ NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary)
 	XLogFileName(name, timeline, segno, wal_segment_size);
 	if (!primary && XLogArchiveMode != ARCHIVE_MODE_ALWAYS)
 		XLogArchiveForceDone(name);
-	else if (primary ? XLogArchivingActive() : !XLogArchiveIsReadyOrDone(name))
+	else if (!primary || XLogArchivingActive())
 		XLogArchiveNotify(name);
 }
 
-/*
- * Is the segment's file yet to be created?  If the drain is in the middle of it,
- * then a standby is streaming it for the second time, and has meanwhile archived
- * and removed it.  The new file will lack its start, and must not be archived.
- */
+/* Replay can overtake a restarted stream, and a restartpoint then removes its file. */
 static bool
-note_if_missing(const char *path)
-{
-	if (access(path, F_OK) == 0)
-		return false;
-	if (NvwalRingDrained(&NvwalServerRing) % wal_segment_size != 0)
-		XLogArchiveForceDone(last_dir_separator(path) + 1);
-	return true;
-}
-
-static int
-open_at_startup(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
-				NvwalError *err)
+was_removed(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
 {
 	char path[MAXPGPATH];
 
 	NvwalSegmentPath(segments, timeline, segno, path);
-	note_if_missing(path);
-	return NvwalPlainSegments(XLOGDIR, wal_segment_size).open(segments, timeline, segno, err);
+	return access(path, F_OK) != 0 && errno == ENOENT;
 }
 
 /* The crash may have come between setting the status and moving drained. */
@@ -76,7 +60,7 @@ NvwalStartupSegments(void)
 {
 	NvwalSegments segments = NvwalPlainSegments(XLOGDIR, wal_segment_size);
 
-	segments.open = open_at_startup;
+	segments.was_removed = was_removed;
 	segments.finished = finished_at_startup;
 	return segments;
 }
@@ -93,7 +77,7 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	int fd;
 
 	NvwalSegmentPath(segments, timeline, segno, path);
-	if (note_if_missing(path))
+	if (access(path, F_OK) != 0)
 		close(XLogFileInit(segno, timeline));
 
 	/*
@@ -162,5 +146,6 @@ NvwalRunningSegments(void)
 		.write = write_segment,
 		.sync = sync_segment,
 		.finished = finished,
+		.was_removed = was_removed,
 	};
 }

@@ -57,6 +57,7 @@ $standby->start;
 commit_reaches($primary, $cascade, 'streaming resumes after a crash');
 
 $primary->crash;
+$standby->wait_until('count(*) = 0 FROM pg_stat_nvwal_connections');
 my $received = $standby->lsn('receive');
 for my $stop (sub { $standby->crash }, sub { $standby->stop })
 {
@@ -87,8 +88,14 @@ $primary->use_ring(port => $primary->port)->enable_streaming($standby);
 $primary->start;
 commit_reaches($standby, $primary, 'which then follows the new one');
 
+$cascade->sql('SELECT pg_wal_replay_pause()');
+$standby->write_wal(10);
+$standby->wait_for_catchup($cascade, 'flush');
+$cascade->sql('SELECT pg_wal_replay_resume()');
+commit_reaches($standby, $cascade, 'replay that was lapped five times goes on from the files');
+
 # A restartpoint can remove a segment that a restarted stream is still in the
-# middle of.  The drain then makes a file that has only the segment's end.
+# middle of.  A new file would have only the segment's end.
 $cascade->configure(archive_mode => 'always', archive_command => 'false', Nvwal::Test::Node::no_drainer())->restart;
 $standby->sql('SELECT pg_switch_wal(); CHECKPOINT');
 $standby->wait_for_catchup($cascade);
@@ -98,7 +105,7 @@ unlink $cascade->data_dir . "/pg_wal/$segment" or die "$segment: $!";
 $cascade->sql('SELECT pg_wal_replay_pause()');
 $standby->write_wal(20);
 $standby->wait_for_catchup($cascade, 'flush');
-is_deeply([ grep { /^$segment/ } slurp_dir($cascade->data_dir . '/pg_wal/archive_status') ],
-	["$segment.done"], 'such a file is never offered to the archiver');
+is_deeply([ grep { /^$segment/ } map { slurp_dir($cascade->data_dir . "/pg_wal/$_") } '.', 'archive_status' ],
+	[], 'the drain neither makes one nor calls the archiver');
 
 done_testing();
