@@ -245,7 +245,9 @@ resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError
 
 	claim->recovered_from = NvwalRingDrained(ring);
 	claim->recovered_to = NvwalRingDurable(ring);
-	return NvwalReleaseRing(ring, claim->segments, err);
+	claim->shutdowns_unread =
+		ring->shared->state.shutdowns.device != 0 && NvwalCountShutdowns(&ring->medium).device == 0;
+	return NvwalReleaseRing(ring, claim->segments, err) && NvwalCheckNextBlocks(ring, err);
 }
 
 /*

@@ -23,6 +23,7 @@ typedef struct NvwalClaim
 	uint64 backup_label;	   /* for NvwalMarkDirectory() */
 	XLogRecPtr recovered_from; /* the WAL that had to be drained, if any */
 	XLogRecPtr recovered_to;
+	bool shutdowns_unread; /* the device no longer says whether it kept that WAL */
 } NvwalClaim;
 
 extern bool NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err);

@@ -13,6 +13,9 @@
 #include "common/hashfn.h"
 #include "core/ring/health.h"
 
+/* As far as WAL buffers of any usual size reach beyond durable */
+#define LOOK_AHEAD (64 * NVWAL_MB)
+
 /* NULL where there is no hardware to ask about. */
 static struct pmem2_source *
 open_source(const NvwalMedium *medium)
@@ -60,9 +63,8 @@ NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)
 	NvwalFail(err, NVWAL_ERROR_DAMAGED, "persistent memory of ring \"%s\" had an unsafe shutdown",
 			  ring->medium.path);
 	NvwalDetail(err,
-				"The platform did not finish saving it when power failed.  Commits after %X/%X may "
-				"be missing, even acknowledged ones.",
-				LSN_FORMAT_ARGS(NvwalRingDrained(ring)));
+				"The platform did not finish saving it when power failed.  The newest commits may "
+				"be missing, even acknowledged ones.");
 	return NvwalHint(err, NVWAL_LOSS_HINT);
 }
 
@@ -130,15 +132,22 @@ NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err)
 	return NvwalHint(err, "To use the medium again, %s.  " NVWAL_LOSS_HINT, repair(medium));
 }
 
+static bool
+range_has_bad_block(const NvwalRing *ring, XLogRecPtr start, XLogRecPtr end)
+{
+	size_t first = NvwalSpan(ring->capacity, start, end);
+
+	return has_bad_block(&ring->medium, NVWAL_HEADER_SIZE + start % ring->capacity, first, true) ||
+		has_bad_block(&ring->medium, NVWAL_HEADER_SIZE, end - start - first, true);
+}
+
 bool
 NvwalCheckUndrainedBlocks(const NvwalRing *ring, NvwalError *err)
 {
 	XLogRecPtr start = NvwalRingDrained(ring);
 	XLogRecPtr end = NvwalRingDurable(ring);
-	size_t first = NvwalSpan(ring->capacity, start, end);
 
-	if (!has_bad_block(&ring->medium, NVWAL_HEADER_SIZE + start % ring->capacity, first, true) &&
-		!has_bad_block(&ring->medium, NVWAL_HEADER_SIZE, end - start - first, true))
+	if (!range_has_bad_block(ring, start, end))
 		return true;
 	NvwalFail(err, NVWAL_ERROR_DAMAGED, "ring \"%s\" has a bad block in undrained WAL",
 			  ring->medium.path);
@@ -147,13 +156,31 @@ NvwalCheckUndrainedBlocks(const NvwalRing *ring, NvwalError *err)
 	return NvwalHint(err, NVWAL_LOSS_HINT);
 }
 
+static bool
+bad_free_block(const NvwalMedium *medium, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block", medium->path);
+	NvwalDetail(err, "Nothing is lost by replacing it: it holds no undrained WAL.");
+	return NvwalHint(err, "Choose another path, or %s.", repair(medium));
+}
+
 /* May a medium that holds no WAL be used for a ring of this capacity? */
 bool
 NvwalCheckFreeBlocks(const NvwalMedium *medium, uint64 capacity, NvwalError *err)
 {
-	if (!has_bad_block(medium, 0, Min(medium->length, NVWAL_HEADER_SIZE + capacity), false))
-		return true;
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block", medium->path);
-	NvwalDetail(err, "Nothing is lost: all the WAL is in pg_wal.");
-	return NvwalHint(err, "Choose another path, or %s.", repair(medium));
+	return !has_bad_block(medium, 0, Min(medium->length, NVWAL_HEADER_SIZE + capacity), false) ||
+		bad_free_block(medium, err);
+}
+
+/*
+ * Check a ring that has just been drained after a crash.  If a bad block caused
+ * the crash, it lies where new WAL was going, and would cause the next one too.
+ */
+bool
+NvwalCheckNextBlocks(const NvwalRing *ring, NvwalError *err)
+{
+	XLogRecPtr start = NvwalRingDurable(ring);
+
+	return !range_has_bad_block(ring, start, start + Min(ring->capacity, LOOK_AHEAD)) ||
+		bad_free_block(&ring->medium, err);
 }

@@ -139,8 +139,9 @@ NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 	*found = magic == NVWAL_MAGIC;
 	if (*found)
 		return load_header(ring, err);
-	if (magic == NVWAL_MAGIC_UNFINISHED || medium->length == 0 ||
-		pg_memory_is_all_zeros(medium->base, medium->length))
+	if (magic == NVWAL_MAGIC_UNFINISHED || medium->length == 0)
 		return true;
-	return not_a_ring(ring, err);
+	if (magic == 0 && !NvwalCheckFreeBlocks(medium, medium->length, err))
+		return false;
+	return pg_memory_is_all_zeros(medium->base, medium->length) || not_a_ring(ring, err);
 }

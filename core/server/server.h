@@ -28,6 +28,7 @@ typedef struct NvwalCtlData
 	uint64 backup_label;
 	XLogRecPtr recovered_from;
 	XLogRecPtr recovered_to;
+	bool shutdowns_unread;
 	NvwalSeam high_water;
 } NvwalCtlData;
 

@@ -55,6 +55,7 @@ claim_ring(NvwalClaim *claim)
 	NvwalCtl->backup_label = claim->backup_label;
 	NvwalCtl->recovered_from = claim->recovered_from;
 	NvwalCtl->recovered_to = claim->recovered_to;
+	NvwalCtl->shutdowns_unread = claim->shutdowns_unread;
 	NvwalCtl->high_water = NvwalCtl->ring.state.high_water;
 
 	if (!NvwalEnabled)
@@ -126,6 +127,12 @@ NvwalLogStartup(void)
 		ereport(WARNING, errmsg("ring \"%s\" is on emulated persistent memory", medium->path),
 				errdetail("A power cut or reboot can lose commits and corrupt the cluster."),
 				errhint("Use nvwal_emulate only for trials."));
+	if (NvwalCtl->shutdowns_unread)
+		ereport(WARNING,
+				errmsg("could not read the unsafe shutdown count of ring \"%s\"", medium->path),
+				errdetail(
+					"If the platform failed to save the ring, the newest commits may be missing."),
+				errhint("Check the modules with \"ndctl list --dimms --health\"."));
 	if (NvwalCtl->recovered_from < NvwalCtl->recovered_to)
 		ereport(elevel,
 				errmsg("drained WAL from %X/%X to %X/%X out of the ring",

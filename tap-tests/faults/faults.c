@@ -6,6 +6,7 @@
  *
  *	  disk_full		writes to files in pg_wal fail with ENOSPC
  *	  sync_fails	fdatasync of those files fails with EIO
+ *	  sync_hangs	it does not return
  *	  shutdowns		holds the unsafe shutdown count that libpmem2 reports
  *	  listed		holds the offset of a block on the bad-block list
  *	  poisoned		holds the offset of a bad block that is on no list
@@ -74,6 +75,8 @@ pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 int
 fdatasync(int fildes)
 {
+	while (fails(fildes, "sync_hangs", 0))
+		usleep(1000);
 	return fails(fildes, "sync_fails", EIO) ? -1 : REAL(fdatasync)(fildes);
 }
 
@@ -98,7 +101,7 @@ int
 pmem2_source_device_usc(const struct pmem2_source *src, uint64_t *usc)
 {
 	*usc = fault("shutdowns");
-	return 0;
+	return fault("shutdowns") < 0 ? PMEM2_E_NOSUPP : 0;
 }
 
 static long next_listed;

@@ -58,6 +58,14 @@ for my $fault ([ disk_full => 'write to' ], [ sync_fails => 'fsync' ])
 my $flushed = $node->lsn('flush');
 $node->wait_until("drained >= '$flushed' FROM pg_stat_nvwal");
 
+my $writer = $node->background_psql('postgres');
+with_fault(sync_hangs => '', sub {
+	$writer->query_until(qr/go/, "\\echo go\nSELECT pg_logical_emit_message(true, '', repeat('x', 1 << 22));\n");
+	$node->wait_until("array_agg(wait_event) @> '{NvwalDrain,NvwalDrainSync}' FROM pg_stat_activity");
+	cmp_ok($node->stat_nvwal('ring_full_waits'), '>', 0, 'a full ring behind a slow disk shows as waits');
+});
+$writer->quit;
+
 # A standby runs out of room for a new segment, and then for the drain that the
 # end of its stream calls for.
 my $standby = Nvwal::Test::Node->standby('standby', $node, nvwal_size => '64MB',
@@ -86,12 +94,11 @@ $standby->stop;
 $node->configure(nvwal_path => 'ring', nvwal_emulate => 'off', Nvwal::Test::Node::no_drainer());
 with_fault(shutdowns => 3, sub { $node->restart });
 $node->sql('INSERT INTO t VALUES (1)');
-my ($undrained, $unused) = split /\|/,
-  $node->stat_nvwal(join ',', map { "2^21 + ($_ - '0/0') % size" } 'drained', 'durable + 8192');
+my $undrained = $node->stat_nvwal("2^21 + (drained - '0/0') % size");
 $node->crash;
 
 with_fault(shutdowns => 4, sub {
-	$node->refuses_to_start(qr/unsafe shutdown.*Commits after \S+ may be missing.*nvwalctl discard/s,
+	$node->refuses_to_start(qr/unsafe shutdown.*newest commits may be missing.*nvwalctl discard/s,
 		'an unsafe shutdown');
 });
 append_to_file("$faults/shutdowns", 3);
@@ -105,15 +112,28 @@ for my $kind (qw(listed poisoned))
 			"a $kind block in undrained WAL");
 	});
 }
-with_fault(listed => $unused, sub {
-	$node->refuses_to_start(qr/has a bad block\n.*Nothing is lost.*remove the file/s, 'a bad block elsewhere');
-	unlink $node->data_dir . '/ring';
-});
+unlink "$faults/shutdowns";
 $node->start;
-is($node->sql('SELECT count(*) FROM t'), 3, 'and indeed nothing is lost');
+ok($node->log_contains(qr/WARNING: .*could not read the unsafe shutdown count/),
+	'a count that can no longer be read is reported');
 
-$node->stop;
-append_to_file("$faults/shutdowns", 0);
-ok($node->start(fail_ok => 1), 'an unsafe shutdown after a clean stop is no concern');
+for my $kind (qw(listed poisoned))
+{
+	my $unused = $node->stat_nvwal("2^21 + (durable + 65536 - '0/0') % size");
+
+	$node->crash;
+	with_fault($kind => $unused, sub {
+		$node->refuses_to_start(qr/has a bad block\n.*Nothing is lost.*remove the file/s,
+			"a $kind block where new WAL would go");
+		unlink $node->data_dir . '/ring';
+	});
+	$node->start;
+	is($node->sql('SELECT count(*) FROM t'), 3, 'and indeed nothing is lost');
+}
+
+with_fault(shutdowns => 3, sub { $node->restart; $node->stop });
+with_fault(shutdowns => 4, sub {
+	ok($node->start(fail_ok => 1), 'an unsafe shutdown after a clean stop is no concern');
+});
 
 done_testing();
