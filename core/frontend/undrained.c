@@ -7,8 +7,7 @@
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/frontend/undrained.h"
-#include "core/ring/header.h"
-#include "core/ring/marker.h"
+#include "core/ring/peek.h"
 
 /* Exit if some of the directory's WAL may be in a ring. */
 void
@@ -28,19 +27,6 @@ NvwalRequireNoMarker(const char *wal_directory)
 	exit(1);
 }
 
-/* A running server may change the header under us; then this fails. */
-static bool
-peek(NvwalRing *ring, const NvwalMarker *marker)
-{
-	NvwalError ignored;
-	bool found;
-
-	return NvwalMediumOpen(&ring->medium, marker->ring_path, NVWAL_OPEN_EMULATE | NVWAL_OPEN_PEEK,
-						   &ignored) &&
-		NvwalRingLoad(ring, &found, &ignored) && found &&
-		memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0;
-}
-
 static void
 explain(int exit_status, void *wal_directory)
 {
@@ -52,7 +38,7 @@ explain(int exit_status, void *wal_directory)
 
 	if (exit_status == 0 || !NvwalMarkerRead(wal_directory, &marker, &found, &ignored) || !found)
 		return;
-	if (!peek(&ring, &marker))
+	if (!NvwalPeekRing(&ring, &marker))
 		pg_log_warning("more WAL may lie beyond the files, in ring \"%s\"", marker.ring_path);
 	else if (shared.drained < shared.durable)
 		pg_log_warning("WAL from %X/%X to %X/%X lies beyond the files, in ring \"%s\"",

@@ -19,6 +19,7 @@
 #include "core/ring/header.h"
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
+#include "core/ring/peek.h"
 
 /* What a data directory says about its ring. */
 typedef struct Directory
@@ -43,6 +44,43 @@ hash_backup_label(const char *data_directory, uint64 *hash, NvwalError *err)
 }
 
 static bool
+same_directory(const char *a, const char *b)
+{
+	struct stat first;
+	struct stat second;
+
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+		first.st_ino == second.st_ino;
+}
+
+static bool
+label_in_doubt(const char *ring_path, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" was not shut down cleanly, and \"%s\" is new",
+			  ring_path, BACKUP_LABEL_FILE);
+	return NvwalHint(err,
+					 "If this directory was restored from a backup, run: nvwalctl discard "
+					 "--nvwal-path=\"%s\".  If it was not, remove \"%s\".",
+					 ring_path, BACKUP_LABEL_FILE);
+}
+
+/*
+ * A restore makes a marker meaningless; a label placed by hand does not.  If the
+ * marker's very ring was in use by this directory, we cannot tell which it is.
+ */
+static bool
+check_label(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
+{
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+	bool in_doubt = NvwalPeekRing(&ring, marker) && (shared.state.flags & NVWAL_IN_USE) &&
+		memcmp(&shared.state.file, &ring.medium.id, sizeof(NvwalFileId)) == 0 &&
+		same_directory(shared.state.owner, claim->data_directory);
+
+	return !in_doubt || label_in_doubt(marker->ring_path, err);
+}
+
+static bool
 examine_directory(const NvwalClaim *claim, Directory *directory, NvwalError *err)
 {
 	bool found;
@@ -57,17 +95,8 @@ examine_directory(const NvwalClaim *claim, Directory *directory, NvwalError *err
 	directory->restored = directory->backup_label != 0 &&
 		!(found && readable && directory->marker.backup_label == directory->backup_label);
 	directory->needs_ring = found && !directory->restored;
-	return true;
-}
-
-static bool
-same_directory(const char *a, const char *b)
-{
-	struct stat first;
-	struct stat second;
-
-	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-		first.st_ino == second.st_ino;
+	return !(directory->restored && found && readable) ||
+		check_label(claim, &directory->marker, err);
 }
 
 /* A ring inside a directory is copied, moved and restored along with it. */
@@ -89,7 +118,9 @@ NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory)
 	const char *owner = ring->shared->state.owner;
 	struct stat st;
 
-	return !lies_inside(ring, data_directory) && stat(owner, &st) == 0 &&
+	/* One that we may not look at is not gone. */
+	return !lies_inside(ring, data_directory) &&
+		(stat(owner, &st) == 0 || (errno != ENOENT && errno != ENOTDIR)) &&
 		!same_directory(owner, data_directory);
 }
 
@@ -167,6 +198,9 @@ continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
 	if ((state->flags & NVWAL_PRIMARY) && claim->control->checkPoint >= seam->position)
 		return false;
 
+	/* A stream starts at a segment's first byte, where there is nothing to sample. */
+	if (seam->sample_length == 0 && state->high_water.timeline == state->timeline)
+		seam = &state->high_water;
 	return has_sample(claim, seam);
 }
 
@@ -288,12 +322,9 @@ adopt(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse, Nvwa
 	if (!*reuse ||
 		NvwalCheckAdoption(ring, claim->data_directory, claim->control->system_identifier, err))
 		return true;
-	if (restored && same_directory(state->owner, claim->data_directory))
-		NvwalHint(err,
-				  "If this directory was restored from a backup, run: nvwalctl discard "
-				  "--nvwal-path=\"%s\".  If it was not, remove \"%s\".",
-				  ring->medium.path, BACKUP_LABEL_FILE);
-	return false;
+	return restored && same_directory(state->owner, claim->data_directory)
+		? label_in_doubt(ring->medium.path, err)
+		: false;
 }
 
 /* Record a new owner, with a new token, in a ring that is not active. */

@@ -84,6 +84,13 @@ keeping("$data/postgresql.conf", sub {
 });
 append_to_file("$data/backup_label", "placed by hand\n");
 refuses($node, qr/not shut down cleanly.*remove "backup_label"/s, 'a new backup_label, and an undrained ring');
+for my $path ('', "$ring.new")
+{
+	keeping("$data/postgresql.conf", sub {
+		$node->configure(nvwal_path => $path);
+		refuses($node, qr/\Q$ring\E" was not shut down cleanly/, "the same, with nvwal_path = '$path'");
+	});
+}
 unlink "$data/backup_label";
 
 copy($ring, "$ring.old");
@@ -163,7 +170,14 @@ $session->quit;
 copy($_, $copy->data_dir . '/pg_wal') for glob "$data/pg_wal/0*";
 append_to_file($copy->data_dir . '/backup_label', "$label\n");
 unlink $copy->data_dir . '/postmaster.pid';
+truncate $copy->data_dir . '/ring', 2**20;
 $copy->configure(port => $copy->port)->start;
-is($copy->sql('SELECT count(*) FROM t'), $rows, 'with a new backup_label, a copied marker and ring mean nothing');
+is($copy->sql('SELECT count(*) FROM t'), $rows, 'with a new backup_label, a copied marker and a torn ring mean nothing');
+
+$node->crash;
+unlink $node->marker;
+append_to_file("$data/backup_label", "placed by hand\n");
+$ring = "$data/ring";
+refuses($node, qr/not shut down cleanly/, "but the directory's own inner ring is no copy");
 
 done_testing();

@@ -28,19 +28,28 @@ sub starts_without_it ($name)
 	return is($node->sql('TABLE t'), 1, "$name: the server starts from pg_wal alone");
 }
 
+sub discard_copy ($state)
+{
+	my $copy = $node->data_dir . ".$state";
+
+	system_or_bail('cp', '-a', $node->data_dir, $copy);
+	unlink "$copy/postmaster.pid";
+	return command_like([ 'nvwalctl', 'discard', '--force', -D => $copy ],
+		qr/left alone.*Discarded/s, "a copy gives up its marker, but not the ring of the $state original");
+}
+
 $node->start;
 $node->sql('CREATE TABLE t AS SELECT 1 AS n; CHECKPOINT');
 command_fails_like([ @directory, '--force' ], qr/is running/, 'not under a running server');
 command_fails_like([ @ring, '--force' ], qr/in use/, 'nor a ring that is held');
+discard_copy('running');
 
 crash_with_commit_in_ring();
 command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*corrupt/s],
 	[qr/--force/], 'without --force it only says what is at stake');
 ok(-e $node->marker, 'and changes nothing');
 
-system_or_bail('cp', '-a', $node->data_dir, $node->data_dir . '.copy');
-command_like([ 'nvwalctl', 'discard', '--force', -D => $node->data_dir . '.copy' ],
-	qr/left alone/, "a copy of the directory gives up its marker, but not the original's ring");
+discard_copy('crashed');
 command_like([ @directory, '--force' ], qr/holds [1-9].*Discarded/s, 'with --force it discards');
 starts_without_it('discarded ring');
 

@@ -15,7 +15,7 @@
 #include "core/ring/claim.h"
 #include "core/ring/files.h"
 #include "core/ring/header.h"
-#include "core/ring/marker.h"
+#include "core/ring/peek.h"
 #include "tools/nvwalctl/nvwalctl.h"
 
 static void
@@ -52,6 +52,11 @@ examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker,
 	NvwalError err;
 	bool found;
 
+	if (marker != NULL && NvwalPeekRing(ring, marker) && NvwalOwnedElsewhere(ring, data_directory))
+	{
+		printf("Ring \"%s\" belongs to directory \"%s\", and is left alone.\n", path, state->owner);
+		return false;
+	}
 	if (!NvwalMediumOpen(&ring->medium, path, NVWAL_OPEN_EMULATE, &err))
 	{
 		if (marker == NULL || err.errnum != ENOENT)
@@ -65,16 +70,14 @@ examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker,
 		if (err.kind != NVWAL_ERROR_DAMAGED && (found || marker == NULL))
 			NvwalFatal(&err);
 		printf(found ? "Ring \"%s\" is damaged, so what it holds is unknown.\n"
-					 : "\"%s\" is not a ring, and is left alone.\n",
+					 : "\"%s\" cannot be read as a ring, and is left alone.\n",
 			   path);
 		return found;
 	}
 
 	if (!found)
 		printf("Ring \"%s\" is blank already.\n", path);
-	else if (marker != NULL &&
-			 (memcmp(marker->token, state->token, NVWAL_TOKEN_SIZE) != 0 ||
-			  NvwalOwnedElsewhere(ring, data_directory)))
+	else if (marker != NULL && memcmp(marker->token, state->token, NVWAL_TOKEN_SIZE) != 0)
 		printf("Ring \"%s\" is not the one that this directory was using, and is left alone.\n",
 			   path);
 	else
@@ -93,6 +96,16 @@ warn_of_loss(void)
 		   "using it may be left corrupt, as after pg_resetwal, because its pages can be\n"
 		   "newer than its pg_wal.  If it is still needed, fail over or restore a backup\n"
 		   "instead; failing that, dump it and restore the dump into a new cluster.\n");
+}
+
+/* A file was opened as if it were persistent memory, and may not be. */
+static bool
+blank(const NvwalRing *ring, NvwalError *err)
+{
+	const NvwalMedium *medium = &ring->medium;
+
+	return NvwalRingDiscard(ring, err) &&
+		(medium->is_device || NvwalSyncFile(medium->fd, medium->path, err));
 }
 
 int
@@ -135,7 +148,7 @@ RunDiscard(const Arguments *arguments)
 	}
 
 	/* The ring goes first: while the marker is there, running this again works. */
-	if ((has_ring && !NvwalRingDiscard(&ring, &err)) ||
+	if ((has_ring && !blank(&ring, &err)) ||
 		(has_marker && !NvwalMarkerRemove(wal_directory, &err)))
 		NvwalFatal(&err);
 	printf("Discarded.\n");
