@@ -38,7 +38,7 @@ extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
 
 /* core/server/recovery.c */
-extern void NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno);
+extern bool NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking);
 extern void NvwalLeaveStream(void);
 
 /* core/server/drainer.c */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
 #include "core/server/server.h"
@@ -67,13 +68,20 @@ create_segment(TimeLineID timeline, XLogSegNo segno)
 
 /*
  * Replay keeps a file open for the segment that it is in, even while all of
- * that segment is still in the ring.
+ * that segment is still in the ring.  Read-ahead must not wait for one, since
+ * replaying what it has read may make the room; it gets false instead.
  */
-void
-NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno)
+bool
+NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking)
 {
-	if (NvwalEnabled)
+	char path[MAXPGPATH];
+
+	XLogFilePath(path, timeline, segno, wal_segment_size);
+	if (!NvwalEnabled || access(path, F_OK) == 0)
+		return true;
+	if (!nonblocking)
 		insist(create_segment, timeline, segno);
+	return !nonblocking;
 }
 
 static void
