@@ -76,8 +76,16 @@ ok($node->wait_for_log(qr/checkpoint starting: wal/, $offset),
 # Patroni reads the last record with pg_waldump, and expects zeros after it.
 $node->adjust_conf('postgresql.conf', 'archive_mode', 'off');
 $node->restart;
+for (1 .. 3)
+{
+	$node->write_wal(20);
+	$node->sql('CHECKPOINT');
+}
+$node->sql('SELECT pg_switch_wal(); CHECKPOINT');
 $segment = current_segment();
 $node->stop;
+like(substr(slurp_file($node->data_dir . "/pg_wal/$segment"), 8192, 8192),
+	qr/[^\0]/, 'the last segment is a recycled one');
 command_fails_like(
 	[ 'pg_waldump', '--quiet', $node->data_dir . "/pg_wal/$segment" ],
 	qr/invalid record length at \S+: expected at least 24, got 0/,
