@@ -12,7 +12,7 @@ my $MEGABYTES = 6;
 
 my $primary =
   Nvwal::Test::Node->primary('primary', wal_keep_size => '128MB', Nvwal::Test::Node::no_drainer());
-$primary->start;
+$primary->configure(wal_sender_timeout => 0)->start;
 my $standby = Nvwal::Test::Node->standby('standby', $primary);
 $standby->start;
 my $cascade = Nvwal::Test::Node->standby('cascade', $standby);
