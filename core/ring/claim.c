@@ -53,6 +53,25 @@ same_directory(const char *a, const char *b)
 		first.st_ino == second.st_ino;
 }
 
+/* A ring inside a directory is copied, moved and restored along with it. */
+static bool
+lies_inside(const NvwalRing *ring, const char *data_directory)
+{
+	char real_ring[PATH_MAX];
+	char real_directory[PATH_MAX];
+
+	return realpath(ring->medium.path, real_ring) != NULL &&
+		realpath(data_directory, real_directory) != NULL &&
+		path_is_prefix_of_path(real_directory, real_ring);
+}
+
+/* Is this a copy of the file that was claimed? */
+static bool
+is_copy(const NvwalRing *ring)
+{
+	return memcmp(&ring->shared->state.file, &ring->medium.id, sizeof(NvwalFileId)) != 0;
+}
+
 static bool
 label_in_doubt(const char *ring_path, NvwalError *err)
 {
@@ -74,7 +93,7 @@ check_label(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
 	NvwalShared shared;
 	NvwalRing ring = {.shared = &shared};
 	bool in_doubt = NvwalPeekRing(&ring, marker) && (shared.state.flags & NVWAL_IN_USE) &&
-		memcmp(&shared.state.file, &ring.medium.id, sizeof(NvwalFileId)) == 0 &&
+		!(lies_inside(&ring, claim->data_directory) && is_copy(&ring)) &&
 		same_directory(shared.state.owner, claim->data_directory);
 
 	return !in_doubt || label_in_doubt(marker->ring_path, err);
@@ -97,18 +116,6 @@ examine_directory(const NvwalClaim *claim, Directory *directory, NvwalError *err
 	directory->needs_ring = found && !directory->restored;
 	return !(directory->restored && found && readable) ||
 		check_label(claim, &directory->marker, err);
-}
-
-/* A ring inside a directory is copied, moved and restored along with it. */
-static bool
-lies_inside(const NvwalRing *ring, const char *data_directory)
-{
-	char real_ring[PATH_MAX];
-	char real_directory[PATH_MAX];
-
-	return realpath(ring->medium.path, real_ring) != NULL &&
-		realpath(data_directory, real_directory) != NULL &&
-		path_is_prefix_of_path(real_directory, real_ring);
 }
 
 /* Is the ring that of some other directory, which still exists? */
@@ -315,8 +322,7 @@ adopt(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse, Nvwa
 		*reuse = false;
 		return inside && restored && err->kind == NVWAL_ERROR_DAMAGED;
 	}
-	if (inside && (restored || ends_before_checkpoint(ring, claim->control)) &&
-		memcmp(&state->file, &ring->medium.id, sizeof(NvwalFileId)) != 0)
+	if (inside && (restored || ends_before_checkpoint(ring, claim->control)) && is_copy(ring))
 		*reuse = false;
 
 	if (!*reuse ||
