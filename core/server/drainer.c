@@ -90,6 +90,7 @@ NvwalDrainerMain(Datum arg)
 	BackgroundWorkerUnblockSignals();
 
 	/* Appear in pg_stat_activity, with our wait events. */
+	InitProcessPhase2();
 	InitializeSessionUserIdStandalone();
 	pgstat_beinit();
 	pgstat_bestart_initial();

@@ -57,7 +57,7 @@ $standby->start;
 commit_reaches($primary, $cascade, 'streaming resumes after a crash');
 
 $primary->crash;
-$standby->wait_until('count(*) = 0 FROM pg_stat_nvwal_connections');
+$standby->wait_until('transport IS NULL FROM pg_stat_nvwal');
 my $received = $standby->lsn('receive');
 for my $stop (sub { $standby->crash }, sub { $standby->stop })
 {
