@@ -84,8 +84,8 @@ for (1 .. 3)
 $node->sql('SELECT pg_switch_wal(); CHECKPOINT');
 $segment = current_segment();
 $node->stop;
-like(substr(slurp_file($node->data_dir . "/pg_wal/$segment"), 8192, 8192),
-	qr/[^\0]/, 'the last segment is a recycled one');
+like(substr(slurp_file($node->data_dir . "/pg_wal/$segment"), 4096, 8192),
+	qr/^\0{4096}[^\0]/, 'a recycled segment has its old contents only after the last page');
 command_fails_like(
 	[ 'pg_waldump', '--quiet', $node->data_dir . "/pg_wal/$segment" ],
 	qr/invalid record length at \S+: expected at least 24, got 0/,
