@@ -55,6 +55,8 @@ sub use_ring ($self, %settings)
 		nvwal_emulate => 'on',
 		nvwal_insert_mode => mode(),
 		log_statement => 'none',
+		# A server that is killed for good would leave POSIX segments behind.
+		dynamic_shared_memory_type => 'mmap',
 		%settings);
 }
 
