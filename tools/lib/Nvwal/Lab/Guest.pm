@@ -24,6 +24,7 @@ sub new
 		address => "192.0.2.$args{number}",
 		disk => '/run/lab/disk',
 		log_dir => '/run/lab/logs',
+		next_port => 5432,
 		own_log => "$args{results}/$args{name}.console",
 		nvdimms => [ 'devdax', $args{fsdax} ? 'fsdax' : () ],
 	}, $class;
@@ -38,6 +39,13 @@ sub new
 
 # Its DAX device, blank at first.
 sub devdax { return '/dev/dax'; }
+
+# A directory in its memory, for emulated rings.
+sub tmpfs { return '/dev/shm'; }
+
+# The network interface that has its address, and the RDMA device on that.
+sub interface { return 'eth0'; }
+sub rdma_device { return 'rxe0'; }
 
 # A directory on file-system DAX.
 sub fsdax

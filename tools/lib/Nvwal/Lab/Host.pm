@@ -7,8 +7,8 @@
 #                     the Nvwal::Lab::Process whose end is a power cut
 #   _set_up()         optionally, start a job that prepares the booted machine
 #
-# and the fields name, address, disk, log_dir and own_log (a file on this
-# machine that says why the host failed).
+# and the fields name, address, disk, log_dir, next_port (for its first node) and
+# own_log (a file on this machine that says why the host failed).
 
 package Nvwal::Lab::Host;
 
@@ -41,11 +41,20 @@ sub disk { my ($self) = @_; return $self->{disk}; }
 # A directory of its own whose files are kept with the run's results.
 sub log_dir { my ($self) = @_; return $self->{log_dir}; }
 
-# A Nvwal::Lab::Node here, by default of the same name.
+# A Nvwal::Lab::Node here, by default of the host's name.  Each name has a port
+# of its own.
 sub node
 {
 	my ($self, %args) = @_;
-	return Nvwal::Lab::Node->new(name => $self->{name}, host => $self, %args);
+	my $name = $args{name} // $self->{name};
+	my $port = $self->{ports}{$name} //= $self->_new_port;
+	return Nvwal::Lab::Node->new(name => $name, host => $self, port => $port, %args);
+}
+
+sub _new_port
+{
+	my ($self) = @_;
+	return $self->{next_port}++;
 }
 
 # Starts a command and returns its Nvwal::Lab::Job.  The command is a list, or

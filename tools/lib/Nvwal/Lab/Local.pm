@@ -31,13 +31,13 @@ sub new
 	return $self;
 }
 
-# A Nvwal::Lab::Node of the same name, on a port that this machine has free.
-sub node
+# This machine may have other servers.
+sub _new_port
 {
 	my ($self) = @_;
 	my $socket = IO::Socket::INET->new(LocalAddr => $self->{address}, Listen => 1)
 	  or croak "could not find a free port: $!";
-	return $self->SUPER::node(port => $socket->sockport);
+	return $socket->sockport;
 }
 
 sub _launch

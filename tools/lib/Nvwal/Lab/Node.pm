@@ -25,6 +25,7 @@ sub new
 }
 
 sub name { my ($self) = @_; return $self->{name}; }
+sub port { my ($self) = @_; return $self->{port}; }
 sub host { my ($self) = @_; return $self->{host}; }
 
 sub data_dir
@@ -175,6 +176,13 @@ sub stop
 	return $self->_pg_ctl('stop', -m => $mode // 'fast');
 }
 
+sub restart
+{
+	my ($self) = @_;
+	$self->stop;
+	return $self->start;
+}
+
 sub reload { my ($self) = @_; return $self->_pg_ctl('reload'); }
 sub promote { my ($self) = @_; return $self->_pg_ctl('promote'); }
 
@@ -226,6 +234,23 @@ sub connection
 	my ($self, $direction) = @_;
 	return $self->row(
 		"SELECT * FROM pg_stat_nvwal_connections WHERE direction = '$direction'");
+}
+
+# The same for this node's stream to $standby, when it may have several.
+sub connection_to
+{
+	my ($self, $standby) = @_;
+	return $self->row('SELECT c.* FROM pg_stat_nvwal_connections c'
+		  . ' JOIN pg_stat_replication USING (pid)'
+		  . " WHERE application_name = '$standby->{name}'");
+}
+
+# Sends a signal to one of the server's processes.
+sub signal
+{
+	my ($self, $name, $pid) = @_;
+	$self->{host}->output("kill -$name $pid");
+	return;
 }
 
 # The end of a primary's durable WAL, as a number.

@@ -1,4 +1,8 @@
 # The servers that tests of RDMA begin with.
+#
+# Each function takes server settings, and among them optionally a "name".  The
+# node that has its host's name, as it does by default, gets the host's DAX
+# device.  Any other gets an emulated ring, which a power cut loses.
 
 package Nvwal::Lab::Rdma;
 
@@ -6,37 +10,56 @@ use strict;
 use warnings;
 
 use Exporter 'import';
-our @EXPORT_OK = qw(new_primary new_standby);
+our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS);
 
-# A running primary that offers RDMA, by default with its ring on device DAX.
-# Small segments make a little WAL cross many of their boundaries.
+sub METHODS { return qw(standby_persists direct_write); }
+
+# The settings with which a standby uses one of METHODS.
+sub method_settings
+{
+	my ($method) = @_;
+	return nvwal_rdma_direct_write => $method eq 'direct_write' ? 'on' : 'off';
+}
+
+# The node, and its settings with a ring among them.
+sub _place
+{
+	my ($host, %settings) = @_;
+	my $node = $host->node(name => delete $settings{name} // $host->name);
+	my $emulated = !$settings{nvwal_path} && $node->name ne $host->name;
+	$settings{nvwal_path} //=
+	  $emulated ? $host->tmpfs . '/' . $node->name . '.ring' : $host->devdax;
+	return $node, nvwal_emulate => $emulated ? 'on' : 'off', %settings;
+}
+
+# A running primary that offers RDMA.  Small segments make a little WAL cross
+# many of their boundaries.
 sub new_primary
 {
-	my ($guest, %settings) = @_;
-	my $node = $guest->node;
+	my ($host, @wanted) = @_;
+	my ($node, %settings) = _place($host, @wanted);
 	$node->unpack_new_cluster('--wal-segsize=1');
-	$node->configure(
-		nvwal_path => $guest->devdax,
-		nvwal_size => '8MB',
-		autovacuum => 'off',
-		%settings);
 	$node->offer_rdma;
+	$node->configure(nvwal_size => '8MB', autovacuum => 'off', %settings);
 	$node->start;
 	return $node;
 }
 
-# A standby, not yet started, with a slot and a 2 MB ring on device DAX.  It
-# streams over RDMA, and offers it too.
+# A standby, not yet started, with a slot of its own name and a 2 MB ring.  It
+# streams over RDMA, and offers it too.  Its other settings are the source's.
 sub new_standby
 {
-	my ($guest, $source) = @_;
-	my $node = $guest->node;
+	my ($host, $source, @wanted) = @_;
+	my ($node, %settings) =
+	  _place($host, nvwal_size => '2MB', nvwal_transport => 'rdma', @wanted);
 	$node->basebackup(
 		$source,
-		'--nvwal-path=' . $guest->devdax,
-		qw(--nvwal-size=2MB --nvwal-transport=rdma --create-slot),
+		(map { "--nvwal-$_=" . $settings{"nvwal_$_"} } qw(path size transport)),
+		$settings{nvwal_emulate} eq 'on' ? '--nvwal-emulate' : (),
+		'--create-slot',
 		'--slot=' . $node->name);
 	$node->offer_rdma;
+	$node->configure(%settings);
 	return $node;
 }
 
