@@ -1,4 +1,4 @@
-.PHONY: check check-unit check-fuzz check-tap
+.PHONY: check check-unit check-fuzz check-model check-tap
 
 MODES ?= direct staged
 TESTS ?= tap-tests/t/*.pl
@@ -13,6 +13,10 @@ check-fuzz: all ## Fuzz the parsers (FUZZ_RUNS=200000 inputs each, SEED=1)
 	@$(NEED) clang libclang-rt-dev
 	@$(NVWAL_MAKE) fuzzers
 	@$(UNPRIVILEGED) fuzz prove --exec tap-tests/run-one tap-tests/fuzz/fuzz.pl
+
+check-model: ## Search every state of a model of the RDMA protocol with spin
+	@$(NEED) spin gcc libc6-dev perl libipc-run-perl
+	@prove --exec '' tap-tests/model/check :: $(BUILD)/results/model
 
 check-tap: all stock ## Run the TAP tests (narrow them with TESTS=FILES and MODES=direct)
 	@$(NEED) strace
