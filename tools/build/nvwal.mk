@@ -26,6 +26,7 @@ MODULE := $(call sources,rdma/*.c)
 # PostgreSQL's tree in POSTGRES_NAME.
 PROGRAMS := nvwalctl nvwal-basebackup
 PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
+POSTGRES_nvwalctl := $(top_builddir)/src/bin/pg_waldump/xlogreader.o
 PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
 POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
 
