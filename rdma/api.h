@@ -11,17 +11,21 @@
 
 #include "core/ring/ring.h"
 
-#define NVWAL_RDMA_VERSION 1
+/* The newest version of the protocol.  Version 1 lacks only direct write. */
+#define NVWAL_RDMA_VERSION 2
+#define NVWAL_RDMA_DIRECT_WRITE_VERSION 2
 
 /* The replication commands that set up a connection */
 #define NVWAL_RDMA_OFFER_COMMAND "NVWAL_RDMA_OFFER"
 #define NVWAL_RDMA_ACCEPT_COMMAND "NVWAL_RDMA_ACCEPT"
+#define NVWAL_RDMA_DIRECT_WRITE_OPTION " direct_write"
 
 #define NVWAL_RDMA_SECRET_SIZE 32
 #define NVWAL_RDMA_MAX_BATCH ((size_t) 128 * 1024)
 
 typedef struct NvwalRdmaOffer
 {
+	int version;
 	int port;
 	uint8 secret[NVWAL_RDMA_SECRET_SIZE];
 } NvwalRdmaOffer;
@@ -45,6 +49,25 @@ typedef struct NvwalRdmaReply
 	bool reply_requested;
 } NvwalRdmaReply;
 
+/* The work requests that one end has posted, and how many completions they raised */
+typedef struct NvwalRdmaRequests
+{
+	uint64 writes;
+	uint64 flushes;
+	uint64 sends;
+	uint64 completions;
+} NvwalRdmaRequests;
+
+/* What a connection has carried */
+typedef struct NvwalRdmaStats
+{
+	bool direct_write;
+	uint64 wal_bytes;
+	uint64 batches;
+	uint64 acks; /* status updates from the receiver's CPU */
+	NvwalRdmaRequests requests;
+} NvwalRdmaStats;
+
 typedef enum NvwalRdmaResult
 {
 	NVWAL_RDMA_FAILED,
@@ -64,24 +87,27 @@ typedef struct NvwalRdmaSenderOps
 {
 	NvwalRdmaSender *(*listen)(const char *address, int first_port, int last_port,
 							   NvwalRdmaOffer *offer, NvwalError *err);
-	bool (*accept)(NvwalRdmaSender *sender, NvwalRdmaWait wait, NvwalError *err);
+	bool (*accept)(NvwalRdmaSender *sender, bool direct_write, NvwalRdmaWait wait, int *dropped,
+				   NvwalError *err);
 	int (*fd)(const NvwalRdmaSender *sender);
 	XLogRecPtr (*limit)(const NvwalRdmaSender *sender);
 	bool (*send)(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal,
 				 NvwalError *err);
 	NvwalRdmaResult (*poll)(NvwalRdmaSender *sender, NvwalRdmaReply *reply, NvwalError *err);
 	bool (*all_received)(const NvwalRdmaSender *sender);
+	NvwalRdmaStats (*stats)(const NvwalRdmaSender *sender);
 	void (*close)(NvwalRdmaSender *sender);
 } NvwalRdmaSenderOps;
 
 /* See receiver.c */
 typedef struct NvwalRdmaReceiverOps
 {
-	NvwalRdmaReceiver *(*connect)(struct pg_conn *conn, const NvwalRing *ring, NvwalRdmaWait wait,
-								  NvwalError *err);
+	NvwalRdmaReceiver *(*connect)(struct pg_conn *conn, const NvwalRing *ring, bool direct_write,
+								  NvwalRdmaWait wait, NvwalError *err);
 	int (*fd)(const NvwalRdmaReceiver *receiver);
 	NvwalRdmaResult (*poll)(NvwalRdmaReceiver *receiver, NvwalRdmaBatch *batch, NvwalError *err);
 	bool (*reply)(NvwalRdmaReceiver *receiver, const NvwalRdmaReply *reply, NvwalError *err);
+	NvwalRdmaStats (*stats)(const NvwalRdmaReceiver *receiver);
 	void (*close)(NvwalRdmaReceiver *receiver);
 } NvwalRdmaReceiverOps;
 

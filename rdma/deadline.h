@@ -9,6 +9,9 @@
 
 #include "rdma/api.h"
 
+#define NVWAL_UNREACHABLE_HINT \
+	"Check that the two servers reach each other over RDMA, with \"rping\"."
+
 static inline int64
 NvwalDeadline(long timeout_ms)
 {
@@ -30,7 +33,7 @@ NvwalWaitUntil(NvwalRdmaWait wait, int fd, int64 deadline, NvwalError *err)
 		return true;
 	}
 	NvwalFail(err, NVWAL_ERROR_CONNECTION, "timed out while setting up RDMA");
-	return NvwalHint(err, "Check that the two servers reach each other over RDMA, with \"rping\".");
+	return NvwalHint(err, NVWAL_UNREACHABLE_HINT);
 }
 
 #endif /* NVWAL_RDMA_DEADLINE_H */

@@ -17,7 +17,7 @@
 
 /* More than a peer may send unanswered, so that it never finds none posted. */
 #define RECEIVE_SLOTS (2 * NVWAL_MAX_UNRECEIVED)
-#define SEND_QUEUE_SIZE (3 * NVWAL_LINK_SEND_SLOTS)
+#define SEND_QUEUE_SIZE (5 * NVWAL_LINK_WINDOW)
 #define RESOLVE_TIMEOUT_MS 3000
 
 typedef uint8 MessageBuffer[NVWAL_MAX_MESSAGE];
@@ -42,15 +42,16 @@ struct NvwalLink
 	int event_fd;
 	int cq_fd;
 	bool established;
-	uint64 sends_posted;
-	uint64 sends_completed;
+	size_t remote_size;
+	NvwalRdmaRequests requests;
+	uint64 flushes_completed;
 	uint64 received;
 
 	/* Completions come in order, so each array is used round-robin. */
 	struct
 	{
 		MessageBuffer receive[RECEIVE_SLOTS];
-		MessageBuffer send[NVWAL_LINK_SEND_SLOTS];
+		MessageBuffer send[NVWAL_LINK_WINDOW];
 	} buffers;
 };
 
@@ -116,27 +117,6 @@ is_readable(const NvwalLink *link, int fd)
 }
 
 static bool
-register_memory(NvwalLink *link, void *memory, size_t size, int usage,
-				struct rpma_mr_local **region, NvwalError *err)
-{
-	struct rlimit limit;
-
-	if (succeeded(rpma_mr_reg(link->peer, memory, size, usage, region), "register memory for RDMA",
-				  err))
-		return true;
-
-	/* The queues are locked in memory too. */
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < size + NVWAL_MB)
-	{
-		NvwalDetail(err, "The locked-memory limit is %zu kB, and about %zu kB are needed.",
-					(size_t) limit.rlim_cur / 1024, (size_t) (size + NVWAL_MB) / 1024);
-		NvwalHint(err,
-				  "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
-	}
-	return false;
-}
-
-static bool
 find_device(NvwalLink *link, const char *address, NvwalError *err)
 {
 	bool local = link->side == NVWAL_LINK_SENDER;
@@ -183,22 +163,37 @@ NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
 
 	if (find_device(link, address, err) &&
 		succeeded(rpma_peer_new(link->device, &link->peer), "open the RDMA device", err) &&
-		make_config(link, err) &&
-		register_memory(link, &link->buffers, sizeof(link->buffers),
-						RPMA_MR_USAGE_SEND | RPMA_MR_USAGE_RECV, &link->buffers_region, err))
+		make_config(link, err))
 		return link;
 	NvwalLinkClose(link);
 	return NULL;
 }
 
-/* Register the link's one region.  The receiver's can be written, never read. */
+/*
+ * Register the link's one region, before connecting.  The receiver's can be
+ * written.  If it is flushable it can be read too, since a flush is a read.
+ */
 bool
-NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalError *err)
+NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable, NvwalError *err)
 {
-	return register_memory(link, memory, size,
-						   link->side == NVWAL_LINK_SENDER ? RPMA_MR_USAGE_WRITE_SRC
-														   : RPMA_MR_USAGE_WRITE_DST,
-						   &link->region, err);
+	int usage =
+		(link->side == NVWAL_LINK_SENDER ? RPMA_MR_USAGE_WRITE_SRC : RPMA_MR_USAGE_WRITE_DST) |
+		(flushable ? RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT : 0);
+	size_t needed = size + NVWAL_MB; /* the queues are locked in memory too */
+	struct rlimit limit;
+
+	if (succeeded(rpma_mr_reg(link->peer, memory, size, usage, &link->region) ||
+					  rpma_mr_reg(link->peer, &link->buffers, sizeof(link->buffers),
+								  RPMA_MR_USAGE_SEND | RPMA_MR_USAGE_RECV, &link->buffers_region),
+				  "register memory for RDMA", err))
+		return true;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= needed)
+		return NvwalHint(err, "Check the kernel's log, and \"max_mr_size\" in \"ibv_devinfo -v\".");
+	NvwalDetail(err, "The locked-memory limit is %zu kB, and about %zu kB are needed.",
+				(size_t) limit.rlim_cur / 1024, needed / 1024);
+	return NvwalHint(err,
+					 "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
 }
 
 /* Does the device lack on-demand paging? */
@@ -325,7 +320,8 @@ NvwalLinkDisconnect(NvwalLink *link)
 	rpma_conn_req_delete(&link->request);
 	rpma_mr_remote_delete(&link->remote);
 	link->established = false;
-	link->sends_posted = link->sends_completed = link->received = 0;
+	link->requests = (NvwalRdmaRequests){0};
+	link->flushes_completed = link->received = 0;
 	last_complaint[0] = '\0';
 }
 
@@ -357,25 +353,46 @@ NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err)
 	return true;
 }
 
-/* Aim NvwalLinkWrite() at the peer's region, and return that region's size. */
-bool
-NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, size_t *size, NvwalError *err)
+/* The standby has said that its platform persists what a flush reaches. */
+static bool
+allow_flushes(NvwalLink *link, NvwalError *err)
 {
-	return succeeded(rpma_mr_remote_from_descriptor(key->bytes, key->length, &link->remote) ||
-						 rpma_mr_remote_get_size(link->remote, size),
-					 "use the standby's RDMA memory key", err);
+	struct rpma_peer_cfg *peer = NULL;
+	int types = 0;
+	bool allowed;
+
+	rpma_mr_remote_get_flush_type(link->remote, &types);
+	if (!(types & RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT))
+		return NvwalFail(err, NVWAL_ERROR_CONNECTION,
+						 "standby's RDMA memory key does not allow direct write");
+	allowed =
+		succeeded(rpma_peer_cfg_new(&peer) || rpma_peer_cfg_set_direct_write_to_pmem(peer, true) ||
+					  rpma_conn_apply_remote_peer_cfg(link->conn, peer),
+				  "set up direct write", err);
+	rpma_peer_cfg_delete(&peer);
+	return allowed;
 }
 
-/*
- * The slot that the next message will take, or -1 if all are in flight.  A slot
- * is free again only when the writes before its message have completed too.
- */
-int
-NvwalLinkFreeSlot(const NvwalLink *link)
+/* Aim writes and flushes at the peer's region, and return that region's size. */
+bool
+NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable, size_t *size,
+				NvwalError *err)
 {
-	if (link->sends_posted - link->sends_completed == NVWAL_LINK_SEND_SLOTS)
-		return -1;
-	return (int) (link->sends_posted % NVWAL_LINK_SEND_SLOTS);
+	if (!succeeded(rpma_mr_remote_from_descriptor(key->bytes, key->length, &link->remote) ||
+					   rpma_mr_remote_get_size(link->remote, &link->remote_size),
+				   "use the standby's RDMA memory key", err))
+		return false;
+	*size = link->remote_size;
+	return !flushable || allow_flushes(link, err);
+}
+
+/* A message completes only after the writes before it have. */
+bool
+NvwalLinkCanSend(const NvwalLink *link)
+{
+	uint64 sends_completed = link->requests.completions - link->flushes_completed;
+
+	return link->requests.sends - sends_completed < NVWAL_LINK_WINDOW;
 }
 
 /* librpma checks no bounds; the caller has. */
@@ -383,9 +400,28 @@ bool
 NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset, size_t length,
 			   NvwalError *err)
 {
+	link->requests.writes++;
 	return succeeded(rpma_write(link->conn, link->remote, remote_offset, link->region, local_offset,
 								length, RPMA_F_COMPLETION_ON_ERROR, NULL),
 					 "write over RDMA", err);
+}
+
+/* All earlier writes are durable once NvwalLinkFlushed() counts this flush. */
+bool
+NvwalLinkFlush(NvwalLink *link, NvwalError *err)
+{
+	link->requests.flushes++;
+	return succeeded(rpma_flush(link->conn, link->remote, 0, link->remote_size,
+								RPMA_FLUSH_TYPE_PERSISTENT, RPMA_F_COMPLETION_ALWAYS,
+								&link->flushes_completed),
+					 "flush over RDMA", err);
+}
+
+/* How many flushes NvwalLinkPoll() has seen complete.  They do so in order. */
+uint64
+NvwalLinkFlushed(const NvwalLink *link)
+{
+	return link->flushes_completed;
 }
 
 /* The peer gets the message only after all earlier writes have been placed. */
@@ -394,11 +430,17 @@ NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err)
 {
 	uint8 *buffer;
 
-	Assert(NvwalLinkFreeSlot(link) >= 0);
-	buffer = link->buffers.send[link->sends_posted++ % NVWAL_LINK_SEND_SLOTS];
+	Assert(NvwalLinkCanSend(link));
+	buffer = link->buffers.send[link->requests.sends++ % NVWAL_LINK_WINDOW];
 	return succeeded(rpma_send(link->conn, link->buffers_region, buffer_offset(link, buffer),
 							   NvwalMessageEncode(message, buffer), RPMA_F_COMPLETION_ALWAYS, NULL),
 					 "send over RDMA", err);
+}
+
+NvwalRdmaRequests
+NvwalLinkRequests(const NvwalLink *link)
+{
+	return link->requests;
 }
 
 static bool
@@ -441,7 +483,9 @@ poll_completions(NvwalLink *link, NvwalMessageType expected, NvwalMessage *messa
 			return take_message(link, completion.byte_len, expected, message, err)
 				? NVWAL_RDMA_GOT
 				: NVWAL_RDMA_FAILED;
-		link->sends_completed++;
+		link->requests.completions++;
+		if (completion.wr_id == (uintptr_t) &link->flushes_completed)
+			link->flushes_completed++;
 	}
 }
 

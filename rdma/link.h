@@ -11,8 +11,8 @@
 
 #include "rdma/protocol.h"
 
-/* Messages in flight, each after at most two writes */
-#define NVWAL_LINK_SEND_SLOTS 8
+/* Messages in flight, and also flushes; either follows at most three writes. */
+#define NVWAL_LINK_WINDOW 8
 
 typedef struct NvwalLink NvwalLink;
 
@@ -23,7 +23,8 @@ typedef enum NvwalLinkSide
 } NvwalLinkSide;
 
 extern NvwalLink *NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err);
-extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalError *err);
+extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable,
+							  NvwalError *err);
 extern bool NvwalLinkPinsMemory(const NvwalLink *link);
 extern int NvwalLinkFd(const NvwalLink *link);
 extern bool NvwalLinkWatch(NvwalLink *link, int fd, NvwalError *err);
@@ -40,15 +41,18 @@ extern void NvwalLinkDisconnect(NvwalLink *link);
 
 /* Memory keys */
 extern bool NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err);
-extern bool NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, size_t *size,
-							NvwalError *err);
+extern bool NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable,
+							size_t *size, NvwalError *err);
 
 /* Traffic */
-extern int NvwalLinkFreeSlot(const NvwalLink *link);
+extern bool NvwalLinkCanSend(const NvwalLink *link);
 extern bool NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset,
 						   size_t length, NvwalError *err);
+extern bool NvwalLinkFlush(NvwalLink *link, NvwalError *err);
+extern uint64 NvwalLinkFlushed(const NvwalLink *link);
 extern bool NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err);
 extern NvwalRdmaResult NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected,
 									 NvwalMessage *message, NvwalError *err);
+extern NvwalRdmaRequests NvwalLinkRequests(const NvwalLink *link);
 
 #endif /* NVWAL_RDMA_LINK_H */

@@ -86,7 +86,7 @@ NvwalMessageEncode(const NvwalMessage *message, uint8 *buffer)
 	Cursor cursor = {.wire = buffer, .offset = 2, .encoding = true};
 	NvwalMessage copy = *message;
 
-	buffer[0] = NVWAL_RDMA_VERSION;
+	buffer[0] = NVWAL_MESSAGE_VERSION;
 	buffer[1] = message->type;
 	fields(&cursor, &copy);
 	return cursor.offset;
@@ -102,7 +102,7 @@ NvwalMessageDecode(const uint8 *buffer, size_t length, NvwalMessage *message, Nv
 	memcpy(padded, buffer, Min(length, sizeof(padded)));
 	memset(message, 0, sizeof(*message));
 	message->type = padded[1];
-	if (padded[0] == NVWAL_RDMA_VERSION && fields(&cursor, message) && cursor.offset == length)
+	if (padded[0] == NVWAL_MESSAGE_VERSION && fields(&cursor, message) && cursor.offset == length)
 		return true;
 
 	NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an invalid RDMA message");
@@ -122,7 +122,7 @@ bool
 NvwalProve(const NvwalHandshake *handshake, NvwalProofStep step, uint8 *proof, NvwalError *err)
 {
 	NvwalHandshake copy = *handshake;
-	uint8 text[NVWAL_MAX_MESSAGE] = {NVWAL_RDMA_VERSION, step};
+	uint8 text[NVWAL_MAX_MESSAGE] = {NVWAL_MESSAGE_VERSION, step};
 	Cursor cursor = {.wire = text, .offset = 2, .encoding = true};
 
 	explicit_bzero(copy.secret, sizeof(copy.secret));

@@ -10,12 +10,15 @@
 
 #include "rdma/api.h"
 
+/* Messages and proofs are the same in both versions of the protocol. */
+#define NVWAL_MESSAGE_VERSION 1
+
 #define NVWAL_MAX_MESSAGE 128
 #define NVWAL_MAX_KEY 64
 #define NVWAL_NONCE_SIZE 16
 #define NVWAL_PROOF_SIZE 32
 
-/* Batches that the sender may have sent beyond those reported as received */
+/* Messages that the sender may have sent beyond those reported as received */
 #define NVWAL_MAX_UNRECEIVED 16
 
 /* How long either end gives the set-up */

@@ -1,36 +1,45 @@
 /*
  * receiver.c
- *	  The end whose ring is written: the "standby persists" method.
+ *	  The end whose ring is written.
  *
- * A remote write is visible, but may sit in a cache.  So the WAL counts for
- * nothing until the batch's message has arrived and this process has flushed
- * the bytes and then the durable position.
+ * A remote write is visible, but may sit in a cache.  So this process counts WAL
+ * only after a message has told of it, and it has flushed the bytes and then the
+ * durable position.  With direct write the sender does not wait for that, and the
+ * ring's records cover the difference.
  *
- * Only the ring's data area is registered.  A sender that ignored its grant
- * could spoil WAL, as it could over TCP, but never the ring's identity or state.
+ * Only the ring's data area and records are registered.  A sender that ignored
+ * its grant could spoil WAL, as it could over TCP, but never the ring's identity
+ * or state.
  */
 #include "c.h"
 
-#include "rdma/deadline.h"
-#include "rdma/link.h"
+#include "core/ring/records.h"
+#include "rdma/handshake.h"
 #include "rdma/request.h"
 
 struct NvwalRdmaReceiver
 {
 	NvwalLink *link;
 	const NvwalRing *ring;
-	XLogRecPtr grant; /* the highest that has been sent */
-	uint64 batches;
+	NvwalRdmaStats stats;
+	XLogRecPtr grant;	/* the highest that has been sent */
 	bool reply_pending; /* for lack of a free slot */
 	NvwalRdmaReply reply;
 };
 
-/* Cut the sender off.  When this returns, no byte of the ring can change. */
+/*
+ * Cut the sender off.  When this returns, no byte of the ring can change, and
+ * the durable position covers all that the sender may have acknowledged.
+ */
 static void
 receiver_close(NvwalRdmaReceiver *receiver)
 {
+	NvwalError impossible; /* only an ordinary file can fail to flush */
+
 	if (receiver->link != NULL)
 		NvwalLinkClose(receiver->link);
+	if (receiver->stats.direct_write && receiver->grant != InvalidXLogRecPtr)
+		NvwalRingCollect(receiver->ring, &impossible);
 	free(receiver);
 }
 
@@ -56,74 +65,30 @@ register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
 				  ring->medium.path);
 		return NvwalHint(err, "%s", remedy);
 	}
-	return NvwalLinkRegister(receiver->link, NvwalRingData(ring), ring->capacity, err);
-}
-
-static bool
-await_answer(NvwalLink *link, NvwalRdmaWait wait, NvwalGreeting *answer, NvwalError *err)
-{
-	int64 deadline = NvwalDeadline(NVWAL_SETUP_TIMEOUT_MS);
-	NvwalMessage early;
-
-	for (;;)
-	{
-		NvwalRdmaResult result = NvwalLinkPoll(link, NVWAL_MESSAGE_BATCH, &early, err);
-
-		if (result == NVWAL_RDMA_GOT)
-			NvwalFail(err, NVWAL_ERROR_CONNECTION, "received WAL over RDMA before granting space");
-		if (result != NVWAL_RDMA_NOTHING)
-			return false;
-		if (NvwalLinkEstablished(link, answer))
-			return true;
-		if (!NvwalWaitUntil(wait, NvwalLinkFd(link), deadline, err))
-			return false;
-	}
-}
-
-/* Connect, and hand over the memory key once both ends have proved the secret. */
-static bool
-authenticate(NvwalLink *link, NvwalHandshake *handshake, NvwalRdmaWait wait, NvwalError *err)
-{
-	NvwalGreeting greeting;
-	NvwalMessage message = {.type = NVWAL_MESSAGE_KEY};
-
-	if (!NvwalRandom(greeting.nonce, NVWAL_NONCE_SIZE, err))
-		return false;
-	memcpy(handshake->receiver_nonce, greeting.nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalProve(handshake, NVWAL_PROOF_REQUEST, greeting.proof, err) ||
-		!NvwalLinkConnect(link, &greeting, err) || !await_answer(link, wait, &greeting, err))
-		return false;
-
-	memcpy(handshake->sender_nonce, greeting.nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalVerify(handshake, NVWAL_PROOF_ACCEPT, greeting.proof, err) ||
-		!NvwalLinkLocalKey(link, &handshake->memory, err))
-		return false;
-
-	message.key.memory = handshake->memory;
-	return NvwalProve(handshake, NVWAL_PROOF_KEY, message.key.proof, err) &&
-		NvwalLinkSend(link, &message, err);
+	if (receiver->stats.direct_write)
+		return NvwalLinkRegister(receiver->link, NvwalRingRecords(ring),
+								 NVWAL_RECORD_PAGE + ring->capacity, true, err);
+	return NvwalLinkRegister(receiver->link, NvwalRingData(ring), ring->capacity, false, err);
 }
 
 static bool
 set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRdmaWait wait,
 	   NvwalError *err)
 {
-	NvwalHandshake handshake = {0};
 	char address[NVWAL_MAX_ADDRESS];
 	NvwalError ignored;
 	bool connected;
 
 	if (!NvwalRequestOffer(conn, wait, address, offer, err))
 		return false;
+	if (offer->version < NVWAL_RDMA_DIRECT_WRITE_VERSION)
+		receiver->stats.direct_write = false;
+
 	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, err);
 	if (receiver->link == NULL || !register_ring(receiver, err) ||
-		!NvwalLinkRequest(receiver->link, address, offer->port, err) ||
-		!NvwalRequestAccept(conn, err))
+		!NvwalRequestAccept(conn, receiver->stats.direct_write, err))
 		return false;
-
-	memcpy(handshake.secret, offer->secret, sizeof(handshake.secret));
-	connected = authenticate(receiver->link, &handshake, wait, err);
-	explicit_bzero(&handshake, sizeof(handshake));
+	connected = NvwalHandshakeConnect(receiver->link, address, offer, wait, err);
 
 	/* Finish the command even after a failure, so that TCP can take over. */
 	return NvwalAwaitAccept(conn, wait, connected ? err : &ignored) && connected &&
@@ -131,11 +96,13 @@ set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRd
 }
 
 /*
- * Set up RDMA for the next START_REPLICATION on "conn".  The sender writes
- * nothing until the first reply, by when the ring must be at the start point.
+ * Set up RDMA for the next START_REPLICATION on "conn", with direct write if the
+ * sender has it.  The sender writes nothing until the first reply.  By then the
+ * ring must be at the start point, and with direct write must accept records.
  */
 static NvwalRdmaReceiver *
-receiver_connect(PGconn *conn, const NvwalRing *ring, NvwalRdmaWait wait, NvwalError *err)
+receiver_connect(PGconn *conn, const NvwalRing *ring, bool direct_write, NvwalRdmaWait wait,
+				 NvwalError *err)
 {
 	NvwalRdmaReceiver *receiver = calloc(1, sizeof(NvwalRdmaReceiver));
 	NvwalRdmaOffer offer;
@@ -146,6 +113,7 @@ receiver_connect(PGconn *conn, const NvwalRing *ring, NvwalRdmaWait wait, NvwalE
 		return NULL;
 	}
 	receiver->ring = ring;
+	receiver->stats.direct_write = direct_write;
 	if (!set_up(receiver, conn, &offer, wait, err))
 	{
 		receiver_close(receiver);
@@ -167,11 +135,12 @@ send_pending_reply(NvwalRdmaReceiver *receiver, NvwalError *err)
 {
 	NvwalMessage message = {.type = NVWAL_MESSAGE_STATUS};
 
-	if (!receiver->reply_pending || NvwalLinkFreeSlot(receiver->link) < 0)
+	if (!receiver->reply_pending || !NvwalLinkCanSend(receiver->link))
 		return true;
 	receiver->reply_pending = false;
+	receiver->stats.acks++;
 	message.status.grant = receiver->grant = NvwalRingLimit(receiver->ring);
-	message.status.batches = receiver->batches;
+	message.status.batches = receiver->stats.batches;
 	message.status.reply = receiver->reply;
 	return NvwalLinkSend(receiver->link, &message, err);
 }
@@ -204,7 +173,8 @@ persist_batch(NvwalRdmaReceiver *receiver, const NvwalRdmaBatch *batch, NvwalErr
 		return NvwalDetail(err, "It should start at %X/%X and end by %X/%X.",
 						   LSN_FORMAT_ARGS(durable), LSN_FORMAT_ARGS(receiver->grant));
 	}
-	receiver->batches++;
+	receiver->stats.batches++;
+	receiver->stats.wal_bytes += batch->end - batch->start;
 	return NvwalRingFlushRange(ring, batch->start, batch->end, err) &&
 		NvwalRingAdvance(ring, batch->end, err);
 }
@@ -224,10 +194,20 @@ receiver_poll(NvwalRdmaReceiver *receiver, NvwalRdmaBatch *batch, NvwalError *er
 	return NVWAL_RDMA_GOT;
 }
 
+static NvwalRdmaStats
+receiver_stats(const NvwalRdmaReceiver *receiver)
+{
+	NvwalRdmaStats stats = receiver->stats;
+
+	stats.requests = NvwalLinkRequests(receiver->link);
+	return stats;
+}
+
 const NvwalRdmaReceiverOps NvwalRdmaReceiverTable = {
 	.connect = receiver_connect,
 	.fd = receiver_fd,
 	.poll = receiver_poll,
 	.reply = receiver_reply,
+	.stats = receiver_stats,
 	.close = receiver_close,
 };

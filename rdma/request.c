@@ -94,18 +94,20 @@ parse_offer(const PGresult *result, char *address, NvwalRdmaOffer *offer)
 	size_t length = 0;
 
 	if (PQntuples(result) != 1 || PQnfields(result) < 4 ||
-		atoi(PQgetvalue(result, 0, 0)) != NVWAL_RDMA_VERSION ||
 		strlcpy(address, PQgetvalue(result, 0, 1), NVWAL_MAX_ADDRESS) >= NVWAL_MAX_ADDRESS)
 		return false;
+	offer->version = atoi(PQgetvalue(result, 0, 0));
 	offer->port = atoi(PQgetvalue(result, 0, 2));
 
 	secret = PQunescapeBytea((unsigned char *) PQgetvalue(result, 0, 3), &length);
+	explicit_bzero(PQgetvalue(result, 0, 3), PQgetlength(result, 0, 3));
 	if (secret == NULL)
 		return false;
 	memcpy(offer->secret, secret, Min(length, sizeof(offer->secret)));
 	explicit_bzero(secret, length);
 	PQfreemem(secret);
-	return length == sizeof(offer->secret) && offer->port > 0 && offer->port <= PG_UINT16_MAX;
+	return length == sizeof(offer->secret) && offer->version > 0 &&
+		offer->version <= NVWAL_RDMA_VERSION && offer->port > 0 && offer->port <= PG_UINT16_MAX;
 }
 
 /* "address" has room for NVWAL_MAX_ADDRESS bytes. */
@@ -128,9 +130,12 @@ NvwalRequestOffer(PGconn *conn, NvwalRdmaWait wait, char *address, NvwalRdmaOffe
 
 /* Tell the sender to wait for our connection; NvwalAwaitAccept() must follow. */
 bool
-NvwalRequestAccept(PGconn *conn, NvwalError *err)
+NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err)
 {
-	return PQsendQuery(conn, NVWAL_RDMA_ACCEPT_COMMAND) || connection_failed(conn, err);
+	const char *command = direct_write ? NVWAL_RDMA_ACCEPT_COMMAND NVWAL_RDMA_DIRECT_WRITE_OPTION
+									   : NVWAL_RDMA_ACCEPT_COMMAND;
+
+	return PQsendQuery(conn, command) || connection_failed(conn, err);
 }
 
 bool

@@ -12,7 +12,7 @@
 
 extern bool NvwalRequestOffer(PGconn *conn, NvwalRdmaWait wait, char *address,
 							  NvwalRdmaOffer *offer, NvwalError *err);
-extern bool NvwalRequestAccept(PGconn *conn, NvwalError *err);
+extern bool NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err);
 extern bool NvwalAwaitAccept(PGconn *conn, NvwalRdmaWait wait, NvwalError *err);
 
 #endif /* NVWAL_RDMA_REQUEST_H */

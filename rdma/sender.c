@@ -6,24 +6,49 @@
  * while it is in flight.  Each batch is therefore written from a registered
  * buffer of its own.  That works whatever medium the WAL was read from, and a
  * slow standby never holds on to any of this server's ring.
+ *
+ * A notice, the message B, tells the standby's CPU what has been written.  If the
+ * standby persists, its answer is the acknowledgement.  With direct write the
+ * completion of a flush is, and a notice only wakes replay and fetches a grant;
+ * so batches go on without notices while the standby does not answer.
  */
 #include "c.h"
 
+#include "core/ring/records.h"
 #include "rdma/deadline.h"
-#include "rdma/link.h"
+#include "rdma/handshake.h"
 
-/* How long one connection may take before the next request gets its turn */
-#define CANDIDATE_TIMEOUT_MS 3000
+/* How long the standby has to take up an offer.  It pins its ring meanwhile. */
+#define OFFER_LIFETIME_MS 30000
+
+StaticAssertDecl(2 * NVWAL_LINK_WINDOW <= NVWAL_RECORD_SLOTS, "see core/ring/records.c");
 
 struct NvwalRdmaSender
 {
 	NvwalLink *link;
 	uint8 secret[NVWAL_RDMA_SECRET_SIZE];
+	int64 offer_expires;
 	size_t capacity; /* of the standby's ring */
+	NvwalRdmaStats stats;
+
+	/* What the standby has said */
 	XLogRecPtr grant;
-	uint64 batches_sent;
-	uint64 batches_received;
-	char buffers[NVWAL_LINK_SEND_SLOTS][NVWAL_RDMA_MAX_BATCH];
+	uint64 notices_received;
+	NvwalRdmaReply reply;
+
+	uint64 notices_sent;
+	NvwalRdmaBatch unnoticed; /* written, but in no notice yet */
+	XLogRecPtr reach;		  /* the standby can have no WAL beyond this */
+
+	/* What direct write has acknowledged */
+	uint64 batches_flushed;
+	XLogRecPtr flushed;
+
+	struct
+	{
+		char wal[NVWAL_RDMA_MAX_BATCH];
+		NvwalRecord record;
+	} buffers[NVWAL_LINK_WINDOW];
 };
 
 static void
@@ -63,93 +88,62 @@ sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer
 	}
 	sender->link = NvwalLinkOpen(NVWAL_LINK_SENDER, address, err);
 	if (sender->link == NULL ||
-		!NvwalLinkRegister(sender->link, sender->buffers, sizeof(sender->buffers), err) ||
+		!NvwalLinkRegister(sender->link, sender->buffers, sizeof(sender->buffers), false, err) ||
 		!listen_on_free_port(sender->link, address, first_port, last_port, &offer->port, err) ||
 		!NvwalRandom(sender->secret, sizeof(sender->secret), err))
 	{
 		sender_close(sender);
 		return NULL;
 	}
+	sender->offer_expires = NvwalDeadline(OFFER_LIFETIME_MS);
 	memcpy(offer->secret, sender->secret, sizeof(offer->secret));
 	return sender;
 }
 
-static bool
-await_key(NvwalRdmaSender *sender, NvwalRdmaWait wait, NvwalMessage *message, NvwalError *err)
+/* Where the data area starts in the standby's region */
+static size_t
+data_offset(const NvwalRdmaSender *sender)
 {
-	int64 deadline = NvwalDeadline(CANDIDATE_TIMEOUT_MS);
-	NvwalRdmaResult result;
-
-	while ((result = NvwalLinkPoll(sender->link, NVWAL_MESSAGE_KEY, message, err)) ==
-		   NVWAL_RDMA_NOTHING)
-	{
-		if (!NvwalWaitUntil(wait, NvwalLinkFd(sender->link), deadline, err))
-			return false;
-	}
-	return result == NVWAL_RDMA_GOT;
+	return sender->stats.direct_write ? NVWAL_RECORD_PAGE : 0;
 }
 
-/*
- * Find out whether a connection request comes from our standby.  Its first
- * proof could be a replay, so it must also answer a nonce of ours.
- */
 static bool
-authenticate(NvwalRdmaSender *sender, NvwalHandshake *handshake, const NvwalGreeting *request,
-			 NvwalRdmaWait wait, NvwalError *err)
+use_key(NvwalRdmaSender *sender, const NvwalMemoryKey *key, NvwalError *err)
 {
-	NvwalGreeting answer;
-	NvwalMessage message;
+	size_t size;
 
-	memcpy(handshake->secret, sender->secret, sizeof(handshake->secret));
-	memcpy(handshake->receiver_nonce, request->nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalVerify(handshake, NVWAL_PROOF_REQUEST, request->proof, err) ||
-		!NvwalRandom(answer.nonce, NVWAL_NONCE_SIZE, err))
-		return false;
-
-	memcpy(handshake->sender_nonce, answer.nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalProve(handshake, NVWAL_PROOF_ACCEPT, answer.proof, err) ||
-		!NvwalLinkConnect(sender->link, &answer, err) || !await_key(sender, wait, &message, err))
-		return false;
-
-	handshake->memory = message.key.memory;
-	if (!NvwalVerify(handshake, NVWAL_PROOF_KEY, message.key.proof, err) ||
-		!NvwalLinkUseKey(sender->link, &handshake->memory, &sender->capacity, err))
+	if (!NvwalLinkUseKey(sender->link, key, sender->stats.direct_write, &size, err))
 		return false;
 
 	/* A batch must fit, so that it wraps at most once. */
-	return sender->capacity >= NVWAL_RDMA_MAX_BATCH ||
-		NvwalFail(err, NVWAL_ERROR_CONNECTION, "standby's ring has only %zu bytes",
-				  sender->capacity);
+	sender->capacity = size - data_offset(sender);
+	return (size >= data_offset(sender) + NVWAL_RDMA_MAX_BATCH &&
+			sender->capacity % XLOG_BLCKSZ == 0) ||
+		NvwalFail(err, NVWAL_ERROR_CONNECTION, "standby's ring has the impossible size %zu", size);
 }
 
-/* Wait for the standby to connect.  Anyone else is dropped. */
+/* Wait for the standby to connect.  The offer is good for this one call. */
 static bool
-sender_accept(NvwalRdmaSender *sender, NvwalRdmaWait wait, NvwalError *err)
+sender_accept(NvwalRdmaSender *sender, bool direct_write, NvwalRdmaWait wait, int *dropped,
+			  NvwalError *err)
 {
-	int64 deadline = NvwalDeadline(NVWAL_SETUP_TIMEOUT_MS);
-	NvwalError dropped = {0};
+	NvwalMemoryKey key;
+	bool connected;
 
-	while (NvwalWaitUntil(wait, NvwalLinkFd(sender->link), deadline, err))
+	*dropped = 0;
+	if (NvwalDeadline(0) > sender->offer_expires)
 	{
-		NvwalHandshake handshake = {0};
-		NvwalGreeting request;
-		bool ours;
-
-		if (!NvwalLinkNextRequest(sender->link, &request))
-			continue;
-		ours = authenticate(sender, &handshake, &request, wait, &dropped);
-		explicit_bzero(&handshake, sizeof(handshake));
-		if (ours)
-		{
-			NvwalLinkStopListening(sender->link);
-			explicit_bzero(sender->secret, sizeof(sender->secret));
-			return true;
-		}
-		NvwalLinkDisconnect(sender->link);
+		NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA offer has expired");
+		NvwalDetail(err, "The standby did not take it up within %d seconds.",
+					OFFER_LIFETIME_MS / 1000);
+		return NvwalHint(err, "If it takes that long to register its ring, lower its nvwal_size.");
 	}
-	if (dropped.message[0] != '\0')
-		NvwalDetail(err, "The last connection was dropped: %s.", dropped.message);
-	return false;
+	connected = NvwalHandshakeAccept(sender->link, sender->secret, wait, &key, dropped, err);
+	NvwalLinkStopListening(sender->link);
+	explicit_bzero(sender->secret, sizeof(sender->secret));
+
+	sender->stats.direct_write = direct_write;
+	return connected && use_key(sender, &key, err);
 }
 
 static int
@@ -158,63 +152,170 @@ sender_fd(const NvwalRdmaSender *sender)
 	return NvwalLinkFd(sender->link);
 }
 
-/* A batch may be sent now if it ends at or below this page boundary. */
+static bool
+may_send_notice(const NvwalRdmaSender *sender)
+{
+	return NvwalLinkCanSend(sender->link) &&
+		sender->notices_sent - sender->notices_received < NVWAL_MAX_UNRECEIVED;
+}
+
+/*
+ * A batch may be sent now if it ends at or below this page boundary.  Its buffer
+ * is free once the flush or the notice that followed its last use has completed.
+ */
 static XLogRecPtr
 sender_limit(const NvwalRdmaSender *sender)
 {
-	if (NvwalLinkFreeSlot(sender->link) < 0 ||
-		sender->batches_sent - sender->batches_received == NVWAL_MAX_UNRECEIVED)
-		return InvalidXLogRecPtr;
-	return sender->grant;
+	bool has_buffer = sender->stats.direct_write
+		? sender->stats.batches - sender->batches_flushed < NVWAL_LINK_WINDOW
+		: may_send_notice(sender);
+
+	return has_buffer ? sender->grant : InvalidXLogRecPtr;
 }
 
-/* The writes and their message are posted together, and cost one round trip. */
+static bool
+send_notice(NvwalRdmaSender *sender, NvwalError *err)
+{
+	NvwalMessage message = {.type = NVWAL_MESSAGE_BATCH, .batch = sender->unnoticed};
+
+	if (message.batch.start == message.batch.end || !may_send_notice(sender))
+		return true;
+	sender->notices_sent++;
+	sender->unnoticed.start = sender->unnoticed.end;
+	return NvwalLinkSend(sender->link, &message, err);
+}
+
+static bool
+write_from(NvwalRdmaSender *sender, const void *source, size_t length, size_t remote_offset,
+		   NvwalError *err)
+{
+	return NvwalLinkWrite(sender->link, remote_offset,
+						  (const char *) source - (const char *) sender->buffers, length, err);
+}
+
+static bool
+write_wal(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal, NvwalError *err)
+{
+	char *buffer = sender->buffers[sender->stats.batches % NVWAL_LINK_WINDOW].wal;
+	size_t length = batch->end - batch->start;
+	size_t first = NvwalSpan(sender->capacity, batch->start, batch->end);
+	size_t base = data_offset(sender);
+
+	memcpy(buffer, wal, length);
+	return write_from(sender, buffer, first, base + batch->start % sender->capacity, err) &&
+		(first == length || write_from(sender, buffer + first, length - first, base, err));
+}
+
+static bool
+record_and_flush(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal,
+				 NvwalError *err)
+{
+	uint64 number = sender->stats.batches;
+	NvwalRecord *record = &sender->buffers[number % NVWAL_LINK_WINDOW].record;
+
+	*record = NvwalMakeRecord(sender->flushed, batch->start, batch->end, wal);
+
+	/* The WAL and its record must both be durable before the acknowledgement. */
+	return write_from(sender, record, sizeof(*record),
+					  number % NVWAL_RECORD_SLOTS * NVWAL_CACHE_LINE, err) &&
+		NvwalLinkFlush(sender->link, err);
+}
+
+/* A batch's requests are posted together, and cost one round trip. */
 static bool
 sender_send(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal, NvwalError *err)
 {
-	NvwalMessage message = {.type = NVWAL_MESSAGE_BATCH, .batch = *batch};
-	size_t length = batch->end - batch->start;
-	size_t first = NvwalSpan(sender->capacity, batch->start, batch->end);
-	int slot = NvwalLinkFreeSlot(sender->link);
-	size_t source = slot * NVWAL_RDMA_MAX_BATCH;
+	XLogRecPtr unnoticed = sender->stats.batches == 0 ? batch->start : sender->unnoticed.start;
 
-	if (batch->end > sender_limit(sender) || length > NVWAL_RDMA_MAX_BATCH)
+	if (batch->end > sender_limit(sender) || batch->end - batch->start > NVWAL_RDMA_MAX_BATCH)
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "WAL up to %X/%X does not fit in the grant",
 						 LSN_FORMAT_ARGS(batch->end));
 
-	memcpy(sender->buffers[slot], wal, length);
-	sender->batches_sent++;
-	return NvwalLinkWrite(sender->link, batch->start % sender->capacity, source, first, err) &&
-		(first == length || NvwalLinkWrite(sender->link, 0, source + first, length - first, err)) &&
-		NvwalLinkSend(sender->link, &message, err);
+	/* The standby cannot have drained what it has not been told of. */
+	if (sender->grant - unnoticed > sender->capacity)
+		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "standby has granted more than its ring");
+
+	if (!write_wal(sender, batch, wal, err) ||
+		(sender->stats.direct_write && !record_and_flush(sender, batch, wal, err)))
+		return false;
+	sender->stats.batches++;
+	sender->stats.wal_bytes += batch->end - batch->start;
+	sender->reach = Max(sender->reach, batch->end);
+	sender->unnoticed = *batch;
+	sender->unnoticed.start = unnoticed;
+	return send_notice(sender, err);
 }
 
-/* Get the standby's next reply, if it has sent one. */
+static bool
+take_status(NvwalRdmaSender *sender, const NvwalMessage *message, NvwalError *err)
+{
+	const NvwalRdmaReply *reply = &message->status.reply;
+
+	/* A stream starts at or below the end of what the standby has already. */
+	if (sender->stats.acks++ == 0)
+		sender->reach = reply->write;
+
+	if (message->status.grant < sender->grant || message->status.grant % XLOG_BLCKSZ != 0 ||
+		message->status.batches < sender->notices_received ||
+		message->status.batches > sender->notices_sent || reply->write > sender->reach ||
+		reply->flush > reply->write)
+		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an impossible RDMA status");
+
+	sender->grant = message->status.grant;
+	sender->notices_received = message->status.batches;
+	sender->reply = *reply;
+	return true;
+}
+
+/* Returns true if a flush has acknowledged more than the standby has. */
+static bool
+take_flushes(NvwalRdmaSender *sender)
+{
+	uint64 count = NvwalLinkFlushed(sender->link);
+
+	if (count == sender->batches_flushed)
+		return false;
+	sender->batches_flushed = count;
+	sender->flushed = sender->buffers[(count - 1) % NVWAL_LINK_WINDOW].record.end;
+	return sender->flushed > sender->reply.flush;
+}
+
+/* Get the next status update: the standby's, or ours on its behalf after a flush. */
 static NvwalRdmaResult
 sender_poll(NvwalRdmaSender *sender, NvwalRdmaReply *reply, NvwalError *err)
 {
 	NvwalMessage message;
 	NvwalRdmaResult result = NvwalLinkPoll(sender->link, NVWAL_MESSAGE_STATUS, &message, err);
 
-	if (result != NVWAL_RDMA_GOT)
-		return result;
-	if (message.status.grant < sender->grant || message.status.grant % XLOG_BLCKSZ != 0 ||
-		message.status.batches < sender->batches_received ||
-		message.status.batches > sender->batches_sent)
-	{
-		NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an impossible RDMA status");
+	if (result == NVWAL_RDMA_FAILED ||
+		(result == NVWAL_RDMA_GOT && !take_status(sender, &message, err)) ||
+		!send_notice(sender, err))
 		return NVWAL_RDMA_FAILED;
-	}
-	sender->grant = message.status.grant;
-	sender->batches_received = message.status.batches;
-	*reply = message.status.reply;
+	if (!take_flushes(sender) && result == NVWAL_RDMA_NOTHING)
+		return NVWAL_RDMA_NOTHING;
+
+	/* The standby's CPU lags behind, and must not take an acknowledgement back. */
+	*reply = sender->reply;
+	reply->write = Max(reply->write, sender->flushed);
+	reply->flush = Max(reply->flush, sender->flushed);
+	sender->reply.reply_requested = false;
 	return NVWAL_RDMA_GOT;
 }
 
 static bool
 sender_all_received(const NvwalRdmaSender *sender)
 {
-	return sender->batches_received == sender->batches_sent;
+	return sender->unnoticed.start == sender->unnoticed.end &&
+		sender->notices_received == sender->notices_sent;
+}
+
+static NvwalRdmaStats
+sender_stats(const NvwalRdmaSender *sender)
+{
+	NvwalRdmaStats stats = sender->stats;
+
+	stats.requests = NvwalLinkRequests(sender->link);
+	return stats;
 }
 
 const NvwalRdmaSenderOps NvwalRdmaSenderTable = {
@@ -225,5 +326,6 @@ const NvwalRdmaSenderOps NvwalRdmaSenderTable = {
 	.send = sender_send,
 	.poll = sender_poll,
 	.all_received = sender_all_received,
+	.stats = sender_stats,
 	.close = sender_close,
 };

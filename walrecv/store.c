@@ -10,6 +10,7 @@
 
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
+#include "core/ring/records.h"
 #include "core/server/server.h"
 #include "pgstat.h"
 #include "replication/walreceiver.h"
@@ -60,6 +61,23 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 	return end;
 }
 
+/* Tell the rest of the server of WAL that the walreceiver's loop never saw. */
+void
+NvwalReceiverPublish(void)
+{
+	XLogRecPtr durable = NvwalRingDurable(&NvwalServerRing);
+	TimeLineID timeline = NvwalRingTimeline(&NvwalServerRing);
+
+	SpinLockAcquire(&WalRcv->mutex);
+	if (WalRcv->flushedUpto < durable)
+	{
+		WalRcv->latestChunkStart = WalRcv->flushedUpto;
+		WalRcv->flushedUpto = durable;
+		WalRcv->receivedTLI = timeline;
+	}
+	SpinLockRelease(&WalRcv->mutex);
+}
+
 /* The stream has reached the end of its timeline, and so of its last segment. */
 void
 NvwalReceiverEndTimeline(void)
@@ -74,7 +92,8 @@ NvwalReceiverEndTimeline(void)
 /*
  * The value of pg_last_wal_receive_lsn(), by which failover managers choose the
  * standby to promote.  After a restart PostgreSQL's own answer falls back to
- * the start of a segment; the high-water mark does not.
+ * the start of a segment; the high-water mark does not.  With direct write, the
+ * ring may hold acknowledged WAL that a stalled walreceiver has not seen.
  */
 XLogRecPtr
 NvwalLastReceived(void)
@@ -83,6 +102,14 @@ NvwalLastReceived(void)
 	TimeLineID timeline;
 	XLogRecPtr received = GetWalRcvFlushRecPtr(NULL, &timeline);
 
+	if (NvwalEnabled && !XLogRecPtrIsInvalid(received) && RecoveryInProgress())
+	{
+		/* A ring that is rebased meanwhile has been published first. */
+		XLogRecPtr in_ring = NvwalRingReceived(&NvwalServerRing, timeline);
+
+		received = GetWalRcvFlushRecPtr(NULL, &timeline);
+		received = Max(received, in_ring);
+	}
 	if (XLogRecPtrIsInvalid(received) ? RecoveryInProgress() : timeline == high_water->timeline)
 		return Max(received, high_water->position);
 	return received;

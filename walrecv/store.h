@@ -6,6 +6,7 @@
 #define NVWAL_STORE_H
 
 extern void NvwalReceiverMakeRoom(void);
+extern void NvwalReceiverPublish(void);
 extern void NvwalReceiverEndTimeline(void);
 
 #endif /* NVWAL_STORE_H */

@@ -55,7 +55,10 @@ start_streaming(WalReceiverConn *conn, const WalRcvStreamOptions *options)
 	/* An RDMA sender writes nothing before the grant in our first reply. */
 	if (NvwalEnabled)
 		NvwalRebaseWAL(options->proto.physical.startpointTLI, options->startpoint, false);
-	NvwalConnectionBegin(over_rdma, fallback_reason);
+	if (over_rdma)
+		NvwalRdmaBegin();
+	else
+		NvwalConnectionBegin(NULL, fallback_reason);
 	return true;
 }
 
@@ -74,7 +77,7 @@ receive(WalReceiverConn *conn, char **buffer, pgsocket *wait_fd)
 
 	length = (libpq->walrcv_receive)(conn, buffer, wait_fd);
 	if (length > NVWAL_WAL_HEADER_SIZE && (*buffer)[0] == NVWAL_WAL_MESSAGE)
-		NvwalConnectionCount(length - NVWAL_WAL_HEADER_SIZE, 0, 0);
+		NvwalConnectionCountTcp(length - NVWAL_WAL_HEADER_SIZE);
 	return length;
 }
 

@@ -13,6 +13,7 @@
 #include "access/xlog_internal.h"
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
+#include "core/ring/records.h"
 #include "utils/memutils.h"
 
 /* Bounds how long someone who needs a little room waits for one step. */
@@ -122,10 +123,12 @@ NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError 
 	return NvwalRingSetDrained(ring, &seam, err);
 }
 
-/* Drain a ring that nobody is writing to. */
+/* Drain a ring that nobody is writing to.  One that has just been loaded needs this, not steps. */
 bool
 NvwalDrainAll(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err)
 {
+	if (!NvwalRingCollect(ring, err))
+		return false;
 	while (NvwalRingDrained(ring) < NvwalRingDurable(ring))
 	{
 		if (!NvwalDrainStep(ring, segments, err))

@@ -7,7 +7,7 @@
  *	  4kB, 8kB	  two copies of the state
  *	  12kB		  durable
  *	  16kB		  drained, and two seams
- *	  2MB - 4kB	  room for records that a sender writes over RDMA
+ *	  2MB - 4kB	  records, which a sender writes over RDMA
  *	  2MB		  the data area, where the byte at an LSN lies at LSN mod capacity
  *
  * Numbers are in the machine's byte order, as they are in WAL.  The medium is
@@ -19,7 +19,8 @@
  *
  *	  drained <= durable <= drained + capacity
  *
- * Otherwise it holds nothing, and the positions and seams mean nothing.
+ * Otherwise it holds nothing, and the positions and seams mean nothing.  Under
+ * the flag NVWAL_RECORDS, durable lags and the records say where the WAL ends.
  *
  * Released rings must keep opening: never move or reuse a field.  Unused bytes
  * are zero.  A new flag makes older releases refuse the ring.
@@ -53,7 +54,8 @@
 /* NvwalState.flags */
 #define NVWAL_IN_USE 0x01  /* a directory may depend on the ring; else it is clean */
 #define NVWAL_PRIMARY 0x02 /* the WAL was made here, so none lies beyond durable */
-#define NVWAL_KNOWN_FLAGS (NVWAL_IN_USE | NVWAL_PRIMARY)
+#define NVWAL_RECORDS 0x04 /* the records count; see records.c */
+#define NVWAL_KNOWN_FLAGS (NVWAL_IN_USE | NVWAL_PRIMARY | NVWAL_RECORDS)
 
 /* Tells a file from a copy of it. */
 typedef struct NvwalFileId
@@ -131,6 +133,20 @@ typedef struct NvwalHeader
 	} seams[2]; /* the one whose position equals drained counts */
 } NvwalHeader;
 
+/* A batch of WAL that a sender has written.  Each slot is a cache line. */
+typedef struct NvwalRecord
+{
+	XLogRecPtr flushed; /* all WAL below this was durable before the record was written */
+	XLogRecPtr start;
+	XLogRecPtr end;
+	pg_crc32c wal_crc; /* of the WAL in [start, end) */
+	pg_crc32c crc;	   /* of all the above */
+} NvwalRecord;
+
+#define NVWAL_RECORD_PAGE NVWAL_HEADER_PAGE
+#define NVWAL_RECORD_SLOTS 16
+
+StaticAssertDecl(sizeof(NvwalRecord) == 32, "format 1 has changed");
 StaticAssertDecl(sizeof(NvwalSeam) == 40, "format 1 has changed");
 StaticAssertDecl(sizeof(NvwalState) == 1400, "format 1 has changed");
 StaticAssertDecl(offsetof(NvwalHeader, slots[1]) == 8192, "format 1 has changed");

@@ -189,7 +189,7 @@ NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err)
 	 */
 	state.high_water.crc = state.primary_end.crc = 0;
 	state.timeline = 0;
-	state.flags &= ~NVWAL_PRIMARY;
+	state.flags &= ~(NVWAL_PRIMARY | NVWAL_RECORDS);
 	if (!NvwalRingSetState(ring, &state, err))
 		return false;
 

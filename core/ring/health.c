@@ -122,14 +122,27 @@ repair(const NvwalMedium *medium)
 							 : "remove the file";
 }
 
-bool
-NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err)
+static bool
+check_header(const NvwalMedium *medium, size_t offset, size_t length, NvwalError *err)
 {
-	if (!has_bad_block(medium, 0, Min(medium->length, sizeof(NvwalHeader)), true))
+	if (!has_bad_block(medium, offset, length, true))
 		return true;
 	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block in its header", medium->path);
 	NvwalDetail(err, "Any commits that were only in the ring are lost.");
 	return NvwalHint(err, "To use the medium again, %s.  " NVWAL_LOSS_HINT, repair(medium));
+}
+
+bool
+NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err)
+{
+	return check_header(medium, 0, Min(medium->length, sizeof(NvwalHeader)), err);
+}
+
+bool
+NvwalCheckRecordBlocks(const NvwalRing *ring, NvwalError *err)
+{
+	return check_header(&ring->medium, NVWAL_HEADER_SIZE - NVWAL_RECORD_PAGE, NVWAL_RECORD_PAGE,
+						err);
 }
 
 static bool

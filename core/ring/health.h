@@ -12,6 +12,7 @@
 extern NvwalShutdowns NvwalCountShutdowns(const NvwalMedium *medium);
 extern bool NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err);
+extern bool NvwalCheckRecordBlocks(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalCheckUndrainedBlocks(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalCheckNextBlocks(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalCheckFreeBlocks(const NvwalMedium *medium, uint64 capacity, NvwalError *err);

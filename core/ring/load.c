@@ -8,6 +8,7 @@
 #include "core/ring/header.h"
 #include "core/ring/health.h"
 #include "core/ring/persist.h"
+#include "core/ring/records.h"
 #include "utils/memutils.h"
 
 static bool
@@ -51,6 +52,8 @@ state_is_sane(const NvwalState *state)
 		state->capacity <= NVWAL_MAX_SIZE_MB * NVWAL_MB && IsValidWalSegSize(state->segment_size) &&
 		memchr(state->owner, '\0', sizeof(state->owner)) != NULL &&
 		(state->timeline == 0 || (state->flags & NVWAL_IN_USE)) &&
+		(!(state->flags & NVWAL_RECORDS) ||
+		 (state->timeline != 0 && !(state->flags & NVWAL_PRIMARY))) &&
 		sample_is_sane(&state->high_water) && sample_is_sane(&state->primary_end);
 }
 
@@ -79,6 +82,21 @@ load_positions(const NvwalRing *ring, NvwalError *err)
 		}
 	}
 	return damaged(ring, "Its drained position fails its checksum.", err);
+}
+
+/* Verifying the records reads WAL, so look for bad blocks in it first. */
+static bool
+load_records(const NvwalRing *ring, NvwalError *err)
+{
+	XLogRecPtr durable = NvwalRingDurable(ring);
+
+	if (!NvwalCheckRecordBlocks(ring, err))
+		return false;
+	ring->shared->durable = NvwalRecordsClaim(ring, durable);
+	if (!NvwalCheckUndrainedBlocks(ring, err))
+		return false;
+	ring->shared->durable = NvwalRecordsEnd(ring, durable);
+	return true;
 }
 
 static bool
@@ -111,6 +129,8 @@ load_header(NvwalRing *ring, NvwalError *err)
 
 	ring->capacity = state->capacity;
 	if (state->timeline != 0 && !load_positions(ring, err))
+		return false;
+	if ((state->flags & NVWAL_RECORDS) && !load_records(ring, err))
 		return false;
 
 	/* What a killed process left unflushed must be durable before we act on it. */

@@ -21,7 +21,8 @@
 /*
  * What all users of a ring see; in the server, this is shared memory.  A
  * position is published here only after it is durable in the header, whose
- * own copy may be visible earlier and so is never consulted.
+ * own copy may be visible earlier and so is never consulted.  The exception is a
+ * ring that was loaded with records; NvwalDrainAll() brings its header up to date.
  *
  * The positions are read and written with the compiler's atomic built-ins,
  * because PostgreSQL's atomics are not available to client programs.

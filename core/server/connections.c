@@ -58,27 +58,36 @@ end_at_exit(int code, Datum arg)
 	NvwalConnectionEnd();
 }
 
+/* "rdma" is NULL for a stream over TCP. */
 void
-NvwalConnectionBegin(bool rdma, const char *fallback_reason)
+NvwalConnectionBegin(const NvwalRdmaStats *rdma, const char *fallback_reason)
 {
-	NvwalConnection connection = {.pid = MyProcPid, .sending = am_walsender, .rdma = rdma};
+	NvwalConnection connection = {.pid = MyProcPid, .sending = am_walsender, .rdma = rdma != NULL};
 
 	if (my_slot == NULL)
 	{
 		my_slot = &slots[am_walsender ? 1 + (MyWalSnd - WalSndCtl->walsnds) : 0];
 		before_shmem_exit(end_at_exit, 0);
 	}
+	if (rdma != NULL)
+		connection.stats = *rdma;
 	strlcpy(connection.fallback_reason, fallback_reason, sizeof(connection.fallback_reason));
 	publish(&connection);
 }
 
 void
-NvwalConnectionCount(uint64 wal_bytes, int rdma_batches, int rdma_acks)
+NvwalConnectionCountTcp(uint64 wal_bytes)
 {
 	SpinLockAcquire(&my_slot->mutex);
-	my_slot->connection.wal_bytes += wal_bytes;
-	my_slot->connection.rdma_batches += rdma_batches;
-	my_slot->connection.rdma_acks += rdma_acks;
+	my_slot->connection.stats.wal_bytes += wal_bytes;
+	SpinLockRelease(&my_slot->mutex);
+}
+
+void
+NvwalConnectionUpdate(NvwalRdmaStats stats)
+{
+	SpinLockAcquire(&my_slot->mutex);
+	my_slot->connection.stats = stats;
 	SpinLockRelease(&my_slot->mutex);
 }
 

@@ -5,14 +5,14 @@
 #ifndef NVWAL_CONNECTIONS_H
 #define NVWAL_CONNECTIONS_H
 
+#include "rdma/api.h"
+
 typedef struct NvwalConnection
 {
 	pid_t pid; /* 0 if there is no stream */
 	bool sending;
 	bool rdma;
-	uint64 wal_bytes;
-	uint64 rdma_batches;
-	uint64 rdma_acks;
+	NvwalRdmaStats stats;	   /* over TCP, only wal_bytes */
 	char fallback_reason[256]; /* why prefer_rdma is using TCP, or empty */
 } NvwalConnection;
 
@@ -20,8 +20,9 @@ extern Size NvwalConnectionsShmemSize(void);
 extern void NvwalConnectionsShmemInit(void);
 
 /* For a walsender or the walreceiver, about its own stream */
-extern void NvwalConnectionBegin(bool rdma, const char *fallback_reason);
-extern void NvwalConnectionCount(uint64 wal_bytes, int rdma_batches, int rdma_acks);
+extern void NvwalConnectionBegin(const NvwalRdmaStats *rdma, const char *fallback_reason);
+extern void NvwalConnectionCountTcp(uint64 wal_bytes);
+extern void NvwalConnectionUpdate(NvwalRdmaStats stats);
 extern void NvwalConnectionEnd(void);
 
 /* For anyone.  Slot 0 is the walreceiver's. */

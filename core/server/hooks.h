@@ -65,6 +65,7 @@ extern void NvwalWrapWalReceiver(void);
 extern bool NvwalSenderCommand(const char *command);
 extern void NvwalSenderStart(void);
 extern void NvwalSenderStop(void);
+extern bool NvwalSenderUsesRdma(void);
 extern bool NvwalSenderNextReply(StringInfo message);
 extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends);
 extern bool NvwalSenderIsWaiting(void);

@@ -26,6 +26,7 @@ extern PGDLLIMPORT int nvwal_size;
 extern PGDLLIMPORT int nvwal_insert_mode;
 extern PGDLLIMPORT bool nvwal_emulate;
 extern PGDLLIMPORT int nvwal_transport;
+extern PGDLLIMPORT bool nvwal_rdma_direct_write;
 extern PGDLLIMPORT char *nvwal_rdma_listen;
 extern PGDLLIMPORT char *nvwal_rdma_ports;
 extern PGDLLIMPORT char *nvwal_status;
@@ -45,6 +46,12 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 			gettext_noop("Treats the ring's medium as persistent memory even if it is not."), \
 			gettext_noop("For trials only: a power cut then loses commits.")}, \
 		&nvwal_emulate, false \
+	}, \
+	{ \
+		{"nvwal_rdma_direct_write", PGC_POSTMASTER, REPLICATION_STANDBY, \
+			gettext_noop("Lets the sending server count WAL as durable here once it has flushed it over RDMA."), \
+			gettext_noop("Safe only where such a flush reaches persistent memory, past the CPU's caches.")}, \
+		&nvwal_rdma_direct_write, false \
 	}
 
 #define NVWAL_INT_SETTINGS \

@@ -82,15 +82,22 @@ append_ring(StringInfo json)
 static void
 append_connection(StringInfo json, const NvwalConnection *connection)
 {
+	const NvwalRdmaStats *stats = &connection->stats;
+	const char *method = stats->direct_write ? "direct_write" : "standby_persists";
+
 	appendStringInfoString(json, json->data[json->len - 1] == '[' ? "{" : ", {");
 	append_number(json, "pid", connection->pid);
 	append_text(json, "direction", connection->sending ? "send" : "receive");
 	append_text(json, "transport", transport_name(connection));
-	append_text(json, "rdma_method", connection->rdma ? "standby_persists" : NULL);
-	append_number(json, "wal_bytes", connection->wal_bytes);
-	append_number(json, "rdma_batches", connection->rdma_batches);
-	append_number(json, "rdma_acks", connection->rdma_acks);
+	append_text(json, "rdma_method", connection->rdma ? method : NULL);
+	append_number(json, "wal_bytes", stats->wal_bytes);
+	append_number(json, "rdma_batches", stats->batches);
+	append_number(json, "rdma_acks", stats->acks);
 	append_text(json, "fallback_reason", if_privileged(connection->fallback_reason));
+	append_number(json, "rdma_writes", stats->requests.writes);
+	append_number(json, "rdma_flushes", stats->requests.flushes);
+	append_number(json, "rdma_sends", stats->requests.sends);
+	append_number(json, "rdma_completions", stats->requests.completions);
 	appendStringInfoChar(json, '}');
 }
 

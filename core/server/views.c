@@ -31,7 +31,8 @@ static const View views[] = {
 	{"pg_stat_nvwal_connections",
 	 "pid integer, direction pg_catalog.text, transport pg_catalog.text, "
 	 "rdma_method pg_catalog.text, wal_bytes bigint, rdma_batches bigint, rdma_acks bigint, "
-	 "fallback_reason pg_catalog.text"},
+	 "fallback_reason pg_catalog.text, rdma_writes bigint, rdma_flushes bigint, "
+	 "rdma_sends bigint, rdma_completions bigint"},
 };
 
 static Node *

@@ -4,13 +4,16 @@
  */
 #include "postgres.h"
 
+#include "core/ring/records.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
+#include "core/server/settings.h"
 #include "fmgr.h"
 #include "rdma/server/host.h"
 #include "rdma/server/walreceiver.h"
 #include "rdma/server/wire.h"
 #include "storage/ipc.h"
+#include "storage/lwlock.h"
 #include "walrecv/store.h"
 
 typedef struct pg_conn *(*GetPGconn)(WalReceiverConn *conn);
@@ -24,9 +27,15 @@ static XLogRecPtr reported_write;
 void
 NvwalRdmaDisconnect(void)
 {
-	if (receiver != NULL)
-		ops->close(receiver);
+	XLogRecPtr before;
+
+	if (receiver == NULL)
+		return;
+	before = NvwalRingDurable(&NvwalServerRing);
+	ops->close(receiver);
 	receiver = NULL;
+	if (NvwalRingDurable(&NvwalServerRing) > before)
+		NvwalReceiverPublish();
 }
 
 /*
@@ -61,10 +70,32 @@ NvwalRdmaConnect(WalReceiverConn *conn, NvwalError *err)
 
 	get_pgconn =
 		(GetPGconn) load_external_function("libpqwalreceiver", "libpqrcv_get_pgconn", true, NULL);
-	receiver = ops->connect(get_pgconn(conn), &NvwalServerRing, NvwalRdmaSleep, err);
-	if (receiver != NULL)
-		ereport(LOG, errmsg("receiving WAL over RDMA, by the \"standby persists\" method"));
+	receiver = ops->connect(get_pgconn(conn), &NvwalServerRing, nvwal_rdma_direct_write,
+							NvwalRdmaSleep, err);
 	return receiver != NULL;
+}
+
+/* The ring has been rebased to the stream's start, and the first grant is next. */
+void
+NvwalRdmaBegin(void)
+{
+	NvwalRdmaStats stats = ops->stats(receiver);
+	NvwalError err;
+
+	if (stats.direct_write)
+	{
+		LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
+		if (!NvwalRingAcceptRecords(&NvwalServerRing, &err))
+			NvwalThrow(&err);
+		LWLockRelease(NvwalDrainLock);
+	}
+	ereport(LOG,
+			errmsg("receiving WAL over RDMA, by the \"%s\" method",
+				   stats.direct_write ? "direct write" : "standby persists"),
+			stats.direct_write != nvwal_rdma_direct_write
+				? errdetail("The sending server's release of nvwal has no direct write.")
+				: 0);
+	NvwalConnectionBegin(&stats, "");
 }
 
 /* As walrcv_receive(), from either RDMA or the socket. */
@@ -77,10 +108,10 @@ NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, c
 	NvwalRdmaResult result = ops->poll(receiver, &batch, &err);
 	int length;
 
+	NvwalConnectionUpdate(ops->stats(receiver));
 	if (result == NVWAL_RDMA_GOT)
 	{
 		NvwalDrainerNudge(batch.start, batch.end);
-		NvwalConnectionCount(batch.end - batch.start, 1, 0);
 
 		/*
 		 * The sender needs a reply to every batch.  The walreceiver sends none if
@@ -114,7 +145,7 @@ send_reply(const NvwalRdmaReply *reply)
 	if (!ops->reply(receiver, reply, &err))
 		NvwalThrow(&err);
 	reported_write = reply->write;
-	NvwalConnectionCount(0, 0, 1);
+	NvwalConnectionUpdate(ops->stats(receiver));
 }
 
 /* Send the walreceiver's status update over RDMA. */

@@ -9,6 +9,7 @@
 #include "replication/walreceiver.h"
 
 extern bool NvwalRdmaConnect(WalReceiverConn *conn, NvwalError *err);
+extern void NvwalRdmaBegin(void);
 extern int NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket,
 							char **buffer, pgsocket *wait_fd);
 extern void NvwalRdmaReplyWith(const char *message, int length);

@@ -35,6 +35,7 @@ typedef enum SenderState
 static SenderState state = SENDER_TCP;
 static const NvwalRdmaSenderOps *ops;
 static NvwalRdmaSender *sender; /* unless SENDER_TCP */
+static int version;				/* of the protocol, unless SENDER_TCP */
 static WaitEventSet *wait_set;	/* if SENDER_STREAMING */
 static bool waiting;			/* only a reply can let the stream go on */
 
@@ -56,7 +57,7 @@ send_offer(const NvwalRdmaOffer *offer)
 {
 	static const char *const names[] = {"version", "address", "port", "secret"};
 	char secret[2 + 2 * NVWAL_RDMA_SECRET_SIZE + 1] = "\\x";
-	const char *texts[] = {CppAsString2(NVWAL_RDMA_VERSION), nvwal_rdma_listen,
+	const char *texts[] = {psprintf("%d", offer->version), nvwal_rdma_listen,
 						   psprintf("%d", offer->port), secret};
 	TupleDesc description = CreateTemplateTupleDesc(lengthof(names));
 	Datum values[lengthof(names)];
@@ -73,6 +74,7 @@ send_offer(const NvwalRdmaOffer *offer)
 		begin_tup_output_tupdesc(CreateDestReceiver(DestRemoteSimple), description, &TTSOpsVirtual);
 	do_tup_output(output, values, nulls);
 	end_tup_output(output);
+	explicit_bzero(secret, sizeof(secret));
 }
 
 /* "argument" is the newest protocol version that the standby speaks. */
@@ -85,10 +87,10 @@ offer_rdma(const char *argument)
 	int last_port;
 
 	disconnect();
-	if (atoi(argument) < NVWAL_RDMA_VERSION)
+	version = Min(atoi(argument), NVWAL_RDMA_VERSION);
+	if (version < 1)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("%s needs a protocol version of at least %d", NVWAL_RDMA_OFFER_COMMAND,
-					   NVWAL_RDMA_VERSION));
+				errmsg("%s needs a protocol version of at least 1", NVWAL_RDMA_OFFER_COMMAND));
 	if (nvwal_rdma_listen[0] == '\0')
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("nvwal_rdma_listen is not set"),
@@ -101,6 +103,7 @@ offer_rdma(const char *argument)
 		(sender = ops->listen(nvwal_rdma_listen, first_port, last_port, &offer, &err)) == NULL)
 		NvwalThrow(&err);
 	state = SENDER_OFFERED;
+	offer.version = version;
 	send_offer(&offer);
 	explicit_bzero(&offer, sizeof(offer));
 }
@@ -108,13 +111,27 @@ offer_rdma(const char *argument)
 static void
 accept_rdma(const char *argument)
 {
+	bool direct_write = argument[0] != '\0';
 	NvwalError err;
+	int dropped;
 
 	if (state != SENDER_OFFERED)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("%s must follow %s", NVWAL_RDMA_ACCEPT_COMMAND, NVWAL_RDMA_OFFER_COMMAND));
-	if (!ops->accept(sender, NvwalRdmaSleep, &err))
+	if (direct_write &&
+		(version < NVWAL_RDMA_DIRECT_WRITE_VERSION ||
+		 strcmp(argument, NVWAL_RDMA_DIRECT_WRITE_OPTION) != 0))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("%s has no option \"%s\" in version %d of the protocol",
+					   NVWAL_RDMA_ACCEPT_COMMAND, argument + 1, version));
+
+	if (!ops->accept(sender, direct_write, NvwalRdmaSleep, &dropped, &err))
 		NvwalThrow(&err);
+	if (dropped > 0)
+		ereport(LOG,
+				errmsg_plural("dropped %d RDMA connection that did not prove the secret",
+							  "dropped %d RDMA connections that did not prove the secret", dropped,
+							  dropped));
 	state = SENDER_CONNECTED;
 }
 
@@ -144,19 +161,24 @@ NvwalSenderCommand(const char *command)
 void
 NvwalSenderStart(void)
 {
-	if (state == SENDER_CONNECTED)
+	NvwalRdmaStats stats;
+
+	if (state != SENDER_CONNECTED)
 	{
-		/* FeBeWaitSet has no room for another event.  The socket must be first. */
-		wait_set = CreateWaitEventSet(NULL, 4);
-		AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, MyProcPort->sock, NULL, NULL);
-		AddWaitEventToSet(wait_set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-		AddWaitEventToSet(wait_set, WL_POSTMASTER_DEATH, PGINVALID_SOCKET, NULL, NULL);
-		AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, ops->fd(sender), NULL, NULL);
-		state = SENDER_STREAMING;
-	}
-	else
 		disconnect();
-	NvwalConnectionBegin(state == SENDER_STREAMING, "");
+		NvwalConnectionBegin(NULL, "");
+		return;
+	}
+
+	/* FeBeWaitSet has no room for another event.  The socket must be first. */
+	wait_set = CreateWaitEventSet(NULL, 4);
+	AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, MyProcPort->sock, NULL, NULL);
+	AddWaitEventToSet(wait_set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(wait_set, WL_POSTMASTER_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, ops->fd(sender), NULL, NULL);
+	state = SENDER_STREAMING;
+	stats = ops->stats(sender);
+	NvwalConnectionBegin(&stats, "");
 }
 
 /* START_REPLICATION has ended, or any command has failed. */
@@ -165,6 +187,13 @@ NvwalSenderStop(void)
 {
 	disconnect();
 	NvwalConnectionEnd();
+}
+
+/* If so, a message on the socket does not show that WAL is getting through. */
+bool
+NvwalSenderUsesRdma(void)
+{
+	return state == SENDER_STREAMING;
 }
 
 WaitEventSet *
@@ -197,11 +226,11 @@ NvwalSenderNextReply(StringInfo message)
 	result = ops->poll(sender, &reply, &err);
 	if (result == NVWAL_RDMA_FAILED)
 		connection_lost(&err);
+	NvwalConnectionUpdate(ops->stats(sender));
 	if (result == NVWAL_RDMA_NOTHING)
 		return false;
 
 	NvwalFormatReply(&reply, message);
-	NvwalConnectionCount(0, 0, 1);
 	return true;
 }
 
@@ -246,8 +275,11 @@ NvwalSenderPut(const StringInfoData *message)
 
 		if (!ops->send(sender, &batch, message->data + NVWAL_WAL_HEADER_SIZE, &err))
 			connection_lost(&err);
+		NvwalConnectionUpdate(ops->stats(sender));
 	}
 	else
+	{
 		pq_putmessage_noblock(PqMsg_CopyData, message->data, message->len);
-	NvwalConnectionCount(message->len - NVWAL_WAL_HEADER_SIZE, state == SENDER_STREAMING, 0);
+		NvwalConnectionCountTcp(message->len - NVWAL_WAL_HEADER_SIZE);
+	}
 }
