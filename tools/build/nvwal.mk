@@ -61,11 +61,20 @@ nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lrpma -libverbs -lcrypto
 
 # $(call link_client,MORE LIBRARIES)
-link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -L$(top_builddir)/src/fe_utils -lpgfeutils $(1) \
-	$(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem -lpmem2
+link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $(filter %.o %.a,$^) \
+	-L$(top_builddir)/src/fe_utils -lpgfeutils $(1) $(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem -lpmem2
+
+# Linker options by which a program has, and exports, what the module takes from
+# its host.  A symbol with a version is a system library's.
+module-host.options: nvwal_rdma$(DLSUFFIX)
+	nm -D --undefined-only $< | \
+		awk '$$1 == "U" && $$2 !~ /@/ { print "--undefined=" $$2, "--export-dynamic-symbol=" $$2 }' >$@
+
+$(PROGRAMS): private LDFLAGS_EX += -Wl,@module-host.options
 
 .SECONDEXPANSION:
-$(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a
+$(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a \
+		module-host.options
 	$(call link_client,$(libpq_pgport))
 
 install: nvwal_rdma$(DLSUFFIX) $(PROGRAMS)
