@@ -7,6 +7,9 @@
  * the way through the ring.  A segment is drained before it is closed, so it is
  * whole before it is renamed or marked ".done", and the ring is empty wherever
  * the stream may jump: receivelog.c closes the segment at a timeline switch.
+ *
+ * That makes the stream wait for files.  A caller that cannot afford it drains
+ * in the background instead, and then sees to segments' files and to rebasing.
  */
 #include "postgres_fe.h"
 
@@ -23,6 +26,7 @@ typedef struct RingMethod
 	WalWriteMethod base;
 	WalWriteMethod *files; /* the directory method */
 	const NvwalRing *ring;
+	void (*await_room)(void); /* NULL unless the caller drains */
 	NvwalSegments segments;
 	char open_segment[MAXPGPATH]; /* its path, with any temporary suffix */
 	NvwalError error;
@@ -31,7 +35,7 @@ typedef struct RingMethod
 typedef struct RingFile
 {
 	Walfile base;
-	Walfile *file; /* the directory method's */
+	Walfile *file; /* the directory method's; NULL for a segment that the caller drains */
 	bool is_segment;
 } RingFile;
 
@@ -100,25 +104,37 @@ ring_open_for_write(WalWriteMethod *base, const char *name, const char *suffix, 
 {
 	RingMethod *method = (RingMethod *) base;
 	bool is_segment = IsXLogFileName(name);
-	Walfile *inner;
+	Walfile *inner = NULL;
 	RingFile *file;
 
-	if (is_segment && !begin_segment(method, name, suffix))
+	if (!is_segment || method->await_room == NULL)
 	{
-		ring_failed(method);
-		return NULL;
+		if (is_segment && !begin_segment(method, name, suffix))
+		{
+			ring_failed(method);
+			return NULL;
+		}
+		inner = method->files->ops->open_for_write(method->files, name, suffix, pad_to_size);
+		take_files_error(method);
+		if (inner == NULL)
+			return NULL;
 	}
-	inner = method->files->ops->open_for_write(method->files, name, suffix, pad_to_size);
-	take_files_error(method);
-	if (inner == NULL)
-		return NULL;
 
 	file = pg_malloc0(sizeof(RingFile));
 	file->base.wwmethod = base;
-	file->base.pathname = inner->pathname;
+	file->base.pathname = pg_strdup(name);
 	file->file = inner;
 	file->is_segment = is_segment;
 	return &file->base;
+}
+
+static bool
+make_room(RingMethod *method)
+{
+	if (method->await_room == NULL)
+		return NvwalDrainStep(method->ring, &method->segments, &method->error);
+	method->await_room();
+	return true;
 }
 
 static ssize_t
@@ -130,8 +146,7 @@ append(RingMethod *method, const char *data, size_t length)
 	{
 		ssize_t stored = NvwalRingAppend(method->ring, data + done, length - done, &method->error);
 
-		if (stored < 0 ||
-			(stored == 0 && !NvwalDrainStep(method->ring, &method->segments, &method->error)))
+		if (stored < 0 || (stored == 0 && !make_room(method)))
 			return ring_failed(method);
 		done += stored;
 	}
@@ -171,17 +186,26 @@ ring_sync(Walfile *base)
 }
 
 static int
-ring_close(Walfile *base, WalCloseMethod how)
+drain_and_close(RingFile *file, WalCloseMethod how)
 {
-	RingMethod *method = (RingMethod *) base->wwmethod;
-	RingFile *file = (RingFile *) base;
+	RingMethod *method = (RingMethod *) file->base.wwmethod;
 	bool drained =
 		!file->is_segment || NvwalDrainAll(method->ring, &method->segments, &method->error);
 	int result = method->files->ops->close(file->file, drained ? how : CLOSE_NO_RENAME);
 
 	take_files_error(method);
-	pg_free(file);
 	return drained ? result : ring_failed(method);
+}
+
+static int
+ring_close(Walfile *base, WalCloseMethod how)
+{
+	RingFile *file = (RingFile *) base;
+	int result = file->file != NULL ? drain_and_close(file, how) : 0;
+
+	pg_free(base->pathname);
+	pg_free(file);
+	return result;
 }
 
 static bool
@@ -253,4 +277,18 @@ NvwalCreateWalMethod(const NvwalRing *ring, const char *directory, bool sync)
 	if (!sync)
 		method->segments.sync = skip_sync;
 	return &method->base;
+}
+
+/*
+ * The same for a caller that drains in the background, and has the ring at the
+ * start of each stream.  "await_room" returns once the ring is no longer full.
+ */
+WalWriteMethod *
+NvwalCreateBackgroundWalMethod(const NvwalRing *ring, const char *directory,
+							   void (*await_room)(void))
+{
+	WalWriteMethod *base = NvwalCreateWalMethod(ring, directory, true);
+
+	((RingMethod *) base)->await_room = await_room;
+	return base;
 }

@@ -12,5 +12,8 @@ struct WalWriteMethod;
 
 extern struct WalWriteMethod *NvwalCreateWalMethod(const NvwalRing *ring, const char *directory,
 												   bool sync);
+extern struct WalWriteMethod *NvwalCreateBackgroundWalMethod(const NvwalRing *ring,
+															 const char *directory,
+															 void (*await_room)(void));
 
 #endif /* NVWAL_WALMETHOD_H */
