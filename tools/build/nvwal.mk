@@ -24,11 +24,14 @@ MODULE := $(call sources,rdma/*.c)
 
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
 # PostgreSQL's tree in POSTGRES_NAME.
-PROGRAMS := nvwalctl nvwal-basebackup
+PROGRAMS := nvwalctl nvwal-basebackup nvwal-receivewal
 PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
 POSTGRES_nvwalctl := $(top_builddir)/src/bin/pg_waldump/xlogreader.o
 PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
 POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
+PROGRAM_nvwal-receivewal := $(call sources,walrecv/nvwal-receivewal/*.c)
+POSTGRES_nvwal-receivewal := $(addprefix $(top_builddir)/src/bin/pg_basebackup/, \
+	receivelog.o streamutil.o walmethods.o)
 
 SOURCES_server := $(SERVER)
 SOURCES_module := $(MODULE)

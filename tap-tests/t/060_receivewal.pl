@@ -1,0 +1,166 @@
+# nvwal-receivewal against a stock primary: options, slots, the folder's layout,
+# reconnection and timelines.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Test::Node;
+use Nvwal::Test::Receiver;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+program_help_ok('nvwal-receivewal');
+program_version_ok('nvwal-receivewal');
+program_options_handling_ok('nvwal-receivewal');
+
+my $primary = Nvwal::Test::Node->stock('primary');
+$primary->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+$primary->append_conf('postgresql.conf', "wal_keep_size = 1GB\nautovacuum = off");
+$primary->start;
+
+sub write_wal ($node, $megabytes)
+{
+	return $node->safe_psql('postgres',
+		"SELECT pg_logical_emit_message(true, 'filler', repeat(md5(now()::text), 32768 * $megabytes))");
+}
+
+my $home = PostgreSQL::Test::Utils::tempdir();
+my $receiver = Nvwal::Test::Receiver->new('replica', folder => "$home/l'été \"wal\"");
+
+for my $case (
+	[ ['--directory='], qr/no directory specified/ ],
+	[ ["--directory=$home/missing"], qr/could not open directory/ ],
+	[ [ -D => $primary->data_dir ], qr/is a server's/ ],
+	[ [ -D => $primary->data_dir . '/pg_wal' ], qr/is a server's/ ],
+	[ ['--nvwal-size=1 potato'], qr/invalid value "1 potato"/ ],
+	[ ['--transport=udp'], qr/"tcp", "rdma" or "prefer_rdma"/ ],
+	[ ['--endpos=0/12x'], qr/invalid end position/ ],
+	[ ['--compress=zstd'], qr/invalid compression method/ ],
+	[ ['--no-sync'], qr/must be durable/ ],
+	[ ['--create-slot'], qr/need --slot/ ],
+	[ [qw(--drain --drop-slot)], qr/only one of/ ],
+	[ [qw(--slot=none --no-loop)], qr/slot "none" does not exist/ ],
+	[ ["--host=$home"], qr/connection to server on socket/ ])
+{
+	command_checks_all($receiver->command($primary, @{ $case->[0] }),
+		1, [qr/^$/], [ $case->[1] ], "@{ $case->[0] }");
+}
+ok(!-e $receiver->ring && !$receiver->files, 'none of that made a ring or a file');
+
+my @create = qw(--slot=replica --create-slot);
+command_ok($receiver->command($primary, @create), 'a slot is created');
+command_fails_like($receiver->command($primary, @create), qr/already exists/, 'but not twice');
+command_ok($receiver->command($primary, @create, '--if-not-exists'), 'unless that is allowed');
+my $reserved = $primary->safe_psql('postgres',
+	'SELECT pg_walfile_name(restart_lsn + 1) FROM pg_replication_slots');
+
+write_wal($primary, 5);
+symlink $receiver->folder, "$home/link" or die "symlink: $!";
+$receiver->start($primary, '--slot=replica', '--synchronous', -D => "$home/link/",
+	'--nvwal-size=2 mb');
+$receiver->catch_up_with($primary);
+like($receiver->output, qr/warning: ring .* is emulated/, 'emulation is not hidden');
+is(($receiver->files)[0], $reserved, "an empty folder starts at the slot's position");
+
+$primary->safe_psql('postgres', 'SELECT pg_switch_wal()');
+ok($receiver->catch_up_with($primary), 'WAL that ends with its segment is acknowledged');
+
+$primary->restart;
+write_wal($primary, 1);
+my $end = $receiver->catch_up_with($primary);
+like($receiver->output, qr/trying again/, 'it reconnects');
+is($receiver->finish('INT'), 0, 'SIGINT is a clean end');
+is_deeply([ $receiver->differences_from($primary) ], [], "the segments are the primary's");
+my $newest = $primary->safe_psql('postgres', "SELECT pg_walfile_name('$end')");
+is_deeply([ $receiver->files(qr/[^0-9A-F.]/) ],
+	["$newest.partial"], 'beside them is one partial segment, and no marker');
+
+# The two programs take turns in one folder.
+write_wal($primary, 1);
+$end = $primary->lsn('flush');
+write_wal($primary, 1);
+command_ok(
+	[ 'pg_receivewal', -d => $primary->connstr, -D => $receiver->folder, '-n', -E => $end ],
+	'pg_receivewal goes on in the folder');
+$end = $primary->lsn('flush');
+write_wal($primary, 1);
+command_ok($receiver->command($primary, -E => $end), 'and so does this, up to --endpos');
+is_deeply([ $receiver->differences_from($primary) ], [], 'with no gap');
+
+command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
+	1, [qr/^$/], [ qr/PostgreSQL without nvwal/, qr/use --transport=tcp/ ],
+	'--transport=rdma does not settle for TCP');
+$receiver->start($primary, qw(--transport=prefer_rdma --status-interval=1));
+$primary->safe_psql('postgres', "SELECT pg_logical_emit_message(true, 'a', 'quiet' || 'ly')");
+$receiver->catch_up_with($primary);
+like($receiver->output, qr/falling back to TCP: .* without nvwal/, 'prefer_rdma does, and says so');
+ok( wait_until(
+		'the ring is drained',
+		sub {
+			grep { (eval { slurp_file($receiver->folder . "/$_") } // '') =~ /quietly/ }
+			  ($receiver->files(qr/^0/))[ -2, -1 ];
+		}),
+	'a quiet ring is drained at the status interval');
+$receiver->finish('TERM');
+
+for my $method (qw(gzip lz4))
+{
+	my $packed = Nvwal::Test::Receiver->new($method);
+	my $suffix = $method eq 'gzip' ? 'gz' : 'lz4';
+
+	for (1 .. 2)
+	{
+		$packed->start($primary, "--compress=$method:1")->catch_up_with($primary);
+		write_wal($primary, 1);
+		$packed->catch_up_with($primary);
+		$packed->finish('KILL');
+	}
+	command_ok($packed->drain_command("--compress=$method"), "$method: drained after a crash");
+	like(join(' ', $packed->files),
+		qr/^([0-9A-F]{24}\.$suffix ){2,}[0-9A-F]{24}\.partial$/,
+		"$method: finished segments are compressed");
+	next if $method ne 'gzip';
+	command_ok([ 'gunzip', map { $packed->folder . "/$_" } $packed->files(qr/gz$/) ], 'gunzip');
+	is_deeply([ $packed->differences_from($primary) ], [], "they are the primary's");
+}
+
+# One receiver streams from the standby while it is promoted.  The other comes
+# later, with more of the old timeline than the standby ever had.
+$primary->backup('backup');
+my $standby = Nvwal::Test::Node->stock('standby');
+$standby->init_from_backup($primary, 'backup', has_streaming => 1);
+$standby->start;
+$primary->wait_for_catchup($standby);
+my $cascade = Nvwal::Test::Receiver->new('cascade')->start($standby);
+$cascade->wait_for_output(qr/streaming from/);
+$standby->promote;
+write_wal($standby, 2);
+
+write_wal($primary, 3);
+$receiver->start($primary)->catch_up_with($primary);
+$receiver->finish('TERM');
+$receiver->start($standby);
+
+for my $follower ($cascade, $receiver)
+{
+	my $name = $follower->name;
+
+	$follower->wait_for_output(qr/on timeline 2/);
+	$follower->catch_up_with($standby);
+	$follower->finish('TERM');
+	is( slurp_file($follower->folder . '/00000002.history'),
+		slurp_file($standby->data_dir . '/pg_wal/00000002.history'),
+		"$name has the history file");
+	cmp_ok(scalar $follower->files(qr/^00000002[0-9A-F]{16}$/),
+		'>=', 2, "$name has the new timeline's segments");
+	is_deeply([ grep { /^00000002/ } $follower->differences_from($standby) ],
+		[], "$name has them right");
+}
+unlike($cascade->output, qr/disconnected/, 'a timeline switch needs no new connection');
+like($receiver->output, qr/the server left timeline 1 at/, 'abandoned WAL is pointed out');
+
+command_ok($receiver->command($primary, qw(--slot=replica --drop-slot)), 'a slot is dropped');
+is($primary->safe_psql('postgres', 'SELECT count(*) FROM pg_replication_slots'), 0, 'and is gone');
+
+done_testing();

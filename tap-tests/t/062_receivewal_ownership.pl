@@ -1,0 +1,115 @@
+# nvwal-receivewal never guesses about a ring, and loses nothing to a bad disk.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Digest::MD5 qw(md5_hex);
+use File::Copy qw(copy);
+use Nvwal::Test::Node;
+use Nvwal::Test::Receiver;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+sub new_primary ($name)
+{
+	my $node = Nvwal::Test::Node->new($name);
+
+	$node->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+	$node->use_ring(wal_keep_size => '1GB', autovacuum => 'off')->start;
+	return $node;
+}
+
+my ($primary, $stranger) = map { new_primary($_) } qw(primary stranger);
+my ($replica, $other, $fresh) = map { Nvwal::Test::Receiver->new($_) } qw(replica other fresh);
+
+sub fingerprint ()
+{
+	return md5_hex(
+		map { ($_, slurp_file($_)) }
+		  grep { -f } map { ($_->ring, glob $_->folder . '/*') } $replica, $other, $fresh);
+}
+
+sub refuses ($command, $status, $pattern, $name)
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $before = fingerprint();
+
+	command_checks_all([ @$command, '--no-loop' ], $status, [qr/^$/], [$pattern], $name);
+	return is(fingerprint(), $before, "$name: nothing has changed");
+}
+
+sub with_ring ($receiver, $path)
+{
+	return $receiver->command($primary, "--nvwal-path=$path");
+}
+
+$_->start($primary)->catch_up_with($primary) for $replica, $other;
+$primary->write_wal(1);
+$_->catch_up_with($primary) for $replica, $other;
+command_fails_like($replica->drain_command, qr/directory .* is in use/, 'a folder has one user');
+command_fails_like(with_ring($fresh, $replica->ring), qr/ring .* is in use/, 'so has a ring');
+
+# The restarted stream is all in the ring, and the folder has its beginning.
+$replica->finish('TERM');
+$replica->start($primary);
+$primary->sql('CREATE TABLE t ()');
+$replica->catch_up_with($primary);
+$_->finish('KILL') for $replica, $other;
+
+refuses(with_ring($replica, $fresh->ring), 2, qr/there is no ring at.*replica\.ring/s, 'missing');
+refuses(with_ring($replica, $other->ring), 2, qr/is not the one/, 'swapped');
+refuses(with_ring($fresh, $other->ring), 1, qr/not shut down cleanly/, "another's, undrained");
+
+my $copy = $replica->folder . '.copy';
+system_or_bail('cp', '-R', $replica->folder, $copy);
+refuses($replica->drain_command(-D => $copy), 2, qr/is a copy of that one/, 'a copied folder');
+
+my ($partial) = $replica->files(qr/partial$/);
+truncate $replica->folder . "/$partial", 100 or die "truncate: $!";
+refuses($replica->drain_command, 2, qr/does not continue the WAL/, 'an older folder');
+copy("$copy/$partial", $replica->folder) or die "copy: $!";
+
+rename $replica->folder, $replica->folder . '.moved' or die "rename: $!";
+command_ok($replica->drain_command(-D => $replica->folder . '.moved'), 'a folder may move');
+rename $replica->folder . '.moved', $replica->folder or die "rename: $!";
+
+refuses($replica->command($stranger), 1, qr/holds another cluster's WAL/, 'another cluster');
+$stranger->stop;
+refuses(with_ring($fresh, $stranger->ring), 1, qr/belongs to another cluster/, "a server's ring");
+refuses(with_ring($fresh, "$copy/$partial"), 1, qr/is not a ring/, 'some other file');
+refuses([ grep { $_ ne '--nvwal-emulate' } @{ $fresh->command($primary) } ],
+	1, qr/volatile memory/, 'tmpfs');
+
+# The way out that the refusals name.
+unlink $other->ring, $other->marker;
+$other->start($primary, '--nvwal-path=ring')->catch_up_with($primary);
+is($other->finish('TERM'), 0, 'without its marker, a folder goes on after a lost ring');
+refuses(with_ring($fresh, $other->folder . '/ring'),
+	1, qr/belongs to another directory/, "another's, clean and at a relative path");
+
+my $faults = PostgreSQL::Test::Utils::tempdir();
+for my $fault ([ disk_full => qr/No space left/ ], [ sync_fails => qr/could not fsync/ ])
+{
+	my ($name, $cause) = @$fault;
+	{
+		local $ENV{NVWAL_FAULTS} = $faults;
+		local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+		$replica->start($primary)->catch_up_with($primary);
+	}
+	append_to_file("$faults/$name", '');
+	$primary->write_wal(2);
+	is($replica->finish, 2, "$name: the exit status says that WAL is left in the ring");
+	like($replica->output, qr/$cause.*safe in the ring/s, "$name: the message has the cause");
+	unlink "$faults/$name";
+}
+
+$replica->start($primary, '--nvwal-size=3')->catch_up_with($primary);
+like($replica->output, qr/recovered.*emulated, 3 MB/s, 'it recovers, and takes a new size');
+
+my $sender = $primary->sql("SELECT pid FROM pg_stat_replication WHERE state = 'streaming'");
+kill STOP => $sender;
+is($replica->finish('TERM'), 0, 'it stops without an answer from the server');
+kill CONT => $sender;
+is_deeply([ $replica->differences_from($primary) ], [], 'after all that, the WAL is whole');
+
+done_testing();

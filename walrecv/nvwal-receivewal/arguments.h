@@ -1,0 +1,46 @@
+/*
+ * arguments.h
+ *	  nvwal-receivewal's command line.
+ */
+#ifndef NVWAL_RECEIVEWAL_ARGUMENTS_H
+#define NVWAL_RECEIVEWAL_ARGUMENTS_H
+
+#include "common/compression.h"
+#include "core/frontend/options.h"
+
+typedef enum Action
+{
+	ACTION_STREAM,
+	ACTION_DRAIN,
+	ACTION_CREATE_SLOT,
+	ACTION_DROP_SLOT,
+} Action;
+
+typedef enum Transport
+{
+	TRANSPORT_TCP,
+	TRANSPORT_RDMA,
+	TRANSPORT_PREFER_RDMA,
+} Transport;
+
+/* The connection options are in streamutil.c's variables. */
+typedef struct Arguments
+{
+	Action action;
+	char *directory; /* absolute */
+	NvwalOptions ring;
+	Transport transport;
+	pg_compress_specification compression;
+	char *slot;
+	bool slot_may_exist;
+	XLogRecPtr end_position;
+	int status_interval; /* in seconds; 0 is never */
+	bool no_loop;
+	bool verbose;
+} Arguments;
+
+extern Arguments arguments;
+
+extern void ParseArguments(int argc, char **argv);
+
+#endif /* NVWAL_RECEIVEWAL_ARGUMENTS_H */

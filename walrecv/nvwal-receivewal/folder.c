@@ -1,0 +1,185 @@
+/*
+ * folder.c
+ *	  The folder's segment files, in pg_receivewal's layout.
+ *
+ * The ring drains into NAME.partial, which has a segment's full size.  Once it
+ * is complete and durable it becomes NAME, NAME.gz or NAME.lz4.  Only then does
+ * drained pass its end, so after a crash the step is taken again.
+ */
+#include "postgres_fe.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "common/logging.h"
+#include "core/ring/files.h"
+#include "walmethods.h"
+#include "walrecv/nvwal-receivewal/arguments.h"
+#include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/stop.h"
+
+/* Divides every segment size. */
+#define COMPRESSION_CHUNK ((size_t) 64 * 1024)
+
+/* Fill in "path", which has room for MAXPGPATH bytes.  Is there such a file? */
+static bool
+find_file(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, const char *suffix,
+		  char *path)
+{
+	NvwalSegmentPath(segments, timeline, segno, path);
+	strlcat(path, suffix, MAXPGPATH);
+	return access(path, F_OK) == 0;
+}
+
+static int
+open_partial(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, NvwalError *err)
+{
+	char path[MAXPGPATH];
+	int fd;
+
+	/* A process that crashed may have made the file without syncing its name. */
+	if (find_file(segments, timeline, segno, PARTIAL_SUFFIX, path)
+			? !NvwalSyncParent(path, err)
+			: !NvwalCreateFile(path, NULL, segments->segment_size, err))
+		return -1;
+
+	/* pg_receivewal leaves a short file if it is killed while making one. */
+	if (truncate(path, segments->segment_size) != 0 || (fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
+	{
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
+		return -1;
+	}
+	return fd;
+}
+
+static bool
+was_finished(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
+{
+	char path[MAXPGPATH];
+
+	return !find_file(segments, timeline, segno, PARTIAL_SUFFIX, path) &&
+		(find_file(segments, timeline, segno, "", path) ||
+		 find_file(segments, timeline, segno, ".gz", path) ||
+		 find_file(segments, timeline, segno, ".lz4", path));
+}
+
+static bool
+compression_failed(WalWriteMethod *method, const char *partial, NvwalError *err)
+{
+	return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not compress file \"%s\": %s", partial,
+					 GetLastWalMethodError(method));
+}
+
+static bool
+copy_segment(const NvwalSegments *segments, const char *partial, Walfile *copy, NvwalError *err)
+{
+	char chunk[COMPRESSION_CHUNK];
+
+	for (off_t offset = 0; offset < segments->segment_size; offset += sizeof(chunk))
+	{
+		ssize_t length = NvwalReadFile(partial, chunk, sizeof(chunk), offset, err);
+
+		if (length < 0)
+			return false;
+		if (copy->wwmethod->ops->write(copy, chunk, length) != sizeof(chunk))
+			return compression_failed(copy->wwmethod, partial, err);
+	}
+	return true;
+}
+
+/* Replace a complete ".partial" file.  The copy is durable before it goes. */
+static bool
+compress_segment(const NvwalSegments *segments, const char *name, const char *partial,
+				 NvwalError *err)
+{
+	WalWriteMethod *method = CreateWalDirectoryMethod(
+		segments->directory, arguments.compression.algorithm, arguments.compression.level, true);
+	char *copy_name = method->ops->get_file_name(method, name, PARTIAL_SUFFIX);
+	char leftover[MAXPGPATH];
+	Walfile *copy;
+	bool ok;
+
+	/* The method would write over an earlier attempt without truncating it. */
+	snprintf(leftover, sizeof(leftover), "%s/%s", segments->directory, copy_name);
+	(void) unlink(leftover);
+	pg_free(copy_name);
+
+	copy = method->ops->open_for_write(method, name, PARTIAL_SUFFIX, 0);
+	ok = copy != NULL ? copy_segment(segments, partial, copy, err)
+					  : compression_failed(method, partial, err);
+	if (copy != NULL && method->ops->close(copy, ok ? CLOSE_NORMAL : CLOSE_UNLINK) != 0 && ok)
+		ok = compression_failed(method, partial, err);
+	method->ops->free(method);
+
+	if (ok && unlink(partial) != 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", partial);
+	return ok;
+}
+
+static bool
+rename_segment(const char *partial, const char *path, NvwalError *err)
+{
+	return rename(partial, path) == 0 ||
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not rename file \"%s\" to \"%s\": %m", partial,
+				  path);
+}
+
+static void
+finish_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, bool primary)
+{
+	char partial[MAXPGPATH];
+	char path[MAXPGPATH];
+	const char *name;
+	NvwalError err;
+	bool ok;
+
+	find_file(segments, timeline, segno, PARTIAL_SUFFIX, partial);
+	NvwalSegmentPath(segments, timeline, segno, path);
+	name = last_dir_separator(path) + 1;
+	ok = arguments.compression.algorithm == PG_COMPRESSION_NONE
+		? rename_segment(partial, path, &err)
+		: compress_segment(segments, name, partial, &err);
+
+	/* The new name must be durable before drained passes the segment. */
+	if (!ok || !NvwalSyncParent(path, &err))
+		FailToDrain(&err);
+	if (arguments.verbose)
+		pg_log_info("finished segment %s", name);
+}
+
+NvwalSegments
+FolderSegments(int segment_size)
+{
+	NvwalSegments segments = NvwalPlainSegments(arguments.directory, segment_size);
+
+	segments.open = open_partial;
+	segments.finished = finish_segment;
+	segments.was_removed = was_finished;
+	return segments;
+}
+
+/*
+ * As NvwalSegmentsHold().  A segment that was finished may since have been
+ * compressed, or moved away by whoever archives the folder.
+ */
+bool
+FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam)
+{
+	XLogSegNo segno = seam->sample_start / segments->segment_size;
+	off_t offset = (off_t) XLogSegmentOffset(seam->sample_start, segments->segment_size);
+	char path[MAXPGPATH];
+	char sample[NVWAL_MAX_SAMPLE];
+	NvwalError ignored;
+
+	if (seam->sample_length == 0)
+		return true;
+	if (!find_file(segments, seam->timeline, segno, "", path) &&
+		!find_file(segments, seam->timeline, segno, PARTIAL_SUFFIX, path))
+		return seam->position / segments->segment_size > segno ||
+			was_finished(segments, seam->timeline, segno);
+	return NvwalReadFile(path, sample, seam->sample_length, offset, &ignored) ==
+		seam->sample_length &&
+		NvwalChecksum(sample, seam->sample_length) == seam->sample_crc;
+}

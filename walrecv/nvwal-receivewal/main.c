@@ -1,0 +1,114 @@
+/*
+ * main.c
+ *	  nvwal-receivewal: pg_receivewal with a ring in front, so that a machine
+ *	  with no database can be the synchronous replica.
+ */
+#include "postgres_fe.h"
+
+#include <sys/stat.h>
+
+#include "common/file_perm.h"
+#include "common/logging.h"
+#include "receivelog.h"
+#include "streamutil.h"
+#include "walrecv/nvwal-receivewal/arguments.h"
+#include "walrecv/nvwal-receivewal/owner.h"
+#include "walrecv/nvwal-receivewal/start.h"
+#include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/stream.h"
+
+/* Commits are waiting, so the first retry comes soon; then the pause doubles. */
+#define FIRST_PAUSE_MS 100L
+#define LONGEST_PAUSE_MS 5000L
+
+/* A first connection that fails is most likely a mistake in the options. */
+static PGconn *
+connect_or_exit(void)
+{
+	PGconn *server = GetConnection();
+
+	if (server == NULL)
+		exit(1);
+	return server;
+}
+
+static bool
+change_slot(void)
+{
+	PGconn *server = connect_or_exit();
+	bool ok = arguments.action == ACTION_DROP_SLOT
+		? DropReplicationSlot(server, arguments.slot)
+		: CreateReplicationSlot(server, arguments.slot, NULL, false, true, true,
+								arguments.slot_may_exist, false, false);
+
+	PQfinish(server);
+	return ok;
+}
+
+/* Stream until the connection ends, and close it.  Returns how long that took, in ms. */
+static int64
+use_connection(PGconn *server)
+{
+	TimestampTz began = feGetCurrentTimestamp();
+	const NvwalRing *ring = NULL;
+	StartPoint start;
+
+	if (!CheckServerVersionForStreaming(server))
+		exit(1);
+
+	/* Files get group access if the server's have it. */
+	umask(pg_mode_mask);
+	if (FindStartPoint(server, &start))
+	{
+		ring = ClaimRing(start.system_identifier, WalSegSz, start.folder_has_wal);
+		StreamIntoRing(server, ring, &start);
+	}
+	PQfinish(server);
+	if (ring != NULL)
+		ReleaseRing();
+	return (feGetCurrentTimestamp() - began) / 1000;
+}
+
+static void
+receive(void)
+{
+	PGconn *server = connect_or_exit();
+	long pause_ms = FIRST_PAUSE_MS;
+
+	CatchStopSignals();
+	for (;; server = GetConnection())
+	{
+		if (server != NULL && use_connection(server) > LONGEST_PAUSE_MS)
+			pause_ms = FIRST_PAUSE_MS;
+		if (StopRequested())
+			return;
+		if (arguments.no_loop)
+			pg_fatal("disconnected");
+		pg_log_info("disconnected; trying again in %ld ms", pause_ms);
+		pg_usleep(pause_ms * 1000);
+		pause_ms = Min(2 * pause_ms, LONGEST_PAUSE_MS);
+	}
+}
+
+int
+main(int argc, char **argv)
+{
+	bool recovered;
+
+	pg_logging_init(argv[0]);
+	progname = get_progname(argv[0]);
+	set_pglocale_pgservice(argv[0], PG_TEXTDOMAIN("pg_basebackup"));
+	ParseArguments(argc, argv);
+	if (arguments.action == ACTION_CREATE_SLOT || arguments.action == ACTION_DROP_SLOT)
+		return change_slot() ? 0 : 1;
+
+	/* Before connecting, because the server may be gone for good. */
+	LockFolder();
+	recovered = RecoverFolder();
+
+	if (arguments.action == ACTION_STREAM)
+		receive();
+	else if (!recovered)
+		pg_log_info("directory \"%s\" needs nothing from a ring", arguments.directory);
+	return 0;
+}

@@ -1,0 +1,80 @@
+/*
+ * stop.c
+ *	  How the program ends, which depends on whether the folder needs its ring.
+ *
+ * While it does not, a signal ends the program wherever it is, even in a libpq
+ * call that would not return.  While it does, a signal is only a request, and
+ * any exit is a failure with a status of its own.
+ */
+#include "postgres_fe.h"
+
+#include <unistd.h>
+
+#include "basebackup/signals.h"
+#include "common/logging.h"
+#include "core/frontend/report.h"
+#include "walrecv/nvwal-receivewal/stop.h"
+
+#define EXIT_UNDRAINED 2
+
+static volatile sig_atomic_t folder_needs_ring;
+static volatile sig_atomic_t stop_requested;
+
+static void
+handle_signal(int signal_number)
+{
+	if (!folder_needs_ring)
+		_exit(0);
+	stop_requested = true;
+
+	/* The main loop may have looked at the flag already, and be about to sleep. */
+	alarm(1);
+}
+
+/* PostgreSQL's code exits by itself in places, always with status 1. */
+static void
+correct_exit_status(void)
+{
+	if (folder_needs_ring)
+		_exit(EXIT_UNDRAINED);
+}
+
+/* Not before the folder is up to date, or the exit status would say that it is. */
+void
+CatchStopSignals(void)
+{
+	NvwalCatchInterrupts(handle_signal);
+	pqsignal(SIGALRM, handle_signal);
+}
+
+void
+SetFolderNeedsRing(bool needs)
+{
+	static bool registered;
+
+	if (!registered)
+		registered = atexit(correct_exit_status) == 0;
+	folder_needs_ring = needs;
+}
+
+void
+RequestStop(void)
+{
+	stop_requested = true;
+}
+
+bool
+StopRequested(void)
+{
+	return stop_requested;
+}
+
+/* For either thread.  To the ring this is a crash, which loses nothing. */
+void
+FailToDrain(const NvwalError *err)
+{
+	NvwalLogError(err);
+	pg_log_error_hint("The WAL is safe in the ring.  Remove the cause, then start again or run "
+					  "with --drain.");
+	_exit(EXIT_UNDRAINED);
+}

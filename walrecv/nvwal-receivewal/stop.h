@@ -1,0 +1,16 @@
+/*
+ * stop.h
+ *	  How the program ends.
+ */
+#ifndef NVWAL_RECEIVEWAL_STOP_H
+#define NVWAL_RECEIVEWAL_STOP_H
+
+#include "core/ring/error.h"
+
+extern void CatchStopSignals(void);
+extern void SetFolderNeedsRing(bool needs);
+extern void RequestStop(void);
+extern bool StopRequested(void);
+pg_noreturn extern void FailToDrain(const NvwalError *err);
+
+#endif /* NVWAL_RECEIVEWAL_STOP_H */
