@@ -10,6 +10,8 @@
 
 #include "basebackup/hooks.h"
 #include "basebackup/nvwal-basebackup/arguments.h"
+#include "basebackup/nvwal-basebackup/child.h"
+#include "basebackup/nvwal-basebackup/hostfile.h"
 #include "common/logging.h"
 #include "fe_utils/option_utils.h"
 #include "streamutil.h"
@@ -17,6 +19,9 @@
 enum
 {
 	OPTION_TRANSPORT = NVWAL_BACKUP_OPTION_FIRST_FREE,
+	OPTION_HOST_FILE,
+	OPTION_REPLACE_OWN_RING,
+	OPTION_IGNORED,
 	OPTION_MANIFEST_CHECKSUMS,
 	OPTION_MANIFEST_FORCE_ENCODE,
 	OPTION_NO_ESTIMATE_SIZE,
@@ -32,6 +37,8 @@ enum
 static const struct option long_options[] = {
 	NVWAL_BACKUP_LONG_OPTIONS,
 	{"nvwal-transport", required_argument, NULL, OPTION_TRANSPORT},
+	{"nvwal-settings", required_argument, NULL, OPTION_HOST_FILE},
+	{"nvwal-replace-own", no_argument, NULL, OPTION_REPLACE_OWN_RING},
 	{"checkpoint", required_argument, NULL, 'c'},
 	{"compress", required_argument, NULL, 'Z'},
 	{"create-slot", no_argument, NULL, 'C'},
@@ -62,6 +69,12 @@ static const struct option long_options[] = {
 	{"wal-method", required_argument, NULL, 'X'},
 	{"waldir", required_argument, NULL, OPTION_WALDIR},
 	{"write-recovery-conf", no_argument, NULL, 'R'},
+
+	/* What Patroni gives to a replica method.  pg_basebackup gets the names above. */
+	{"connstring", required_argument, NULL, 'd'},
+	{"datadir", required_argument, NULL, 'D'},
+	{"role", required_argument, NULL, OPTION_IGNORED},
+	{"scope", required_argument, NULL, OPTION_IGNORED},
 	{NULL, 0, NULL, 0},
 };
 
@@ -73,8 +86,12 @@ usage(const char *name)
 		   "  %s -d CONNSTR -D DIRECTORY --nvwal-path=PATH [OPTION]...\n",
 		   name, name);
 	NvwalBackupPrintOptions();
-	printf("      --nvwal-transport=tcp|rdma|prefer_rdma\n"
+	printf("      --nvwal-replace-own   replace it only if DIRECTORY last used it, in the\n"
+		   "                            source's cluster\n"
+		   "      --nvwal-transport=tcp|rdma|prefer_rdma\n"
 		   "                            how the standby receives WAL (default: tcp)\n"
+		   "      --nvwal-settings=FILE take the path, size, emulation and transport from a\n"
+		   "                            file that the standby's configuration will include\n"
 		   "\nOptions for the copy:\n"
 		   "  -D, --pgdata=DIRECTORY    the standby's data directory, new or empty\n"
 		   "  -c, --checkpoint=fast|spread\n"
@@ -100,6 +117,8 @@ usage(const char *name)
 		   "  -U, --username=NAME       connect as this role, which needs REPLICATION\n"
 		   "  -w, --no-password         never prompt for password\n"
 		   "  -W, --password            force password prompt\n"
+		   "\nFor Patroni, --connstring is -d, --datadir is -D, and --scope and --role are\n"
+		   "ignored.\n"
 		   "\nExit status:\n"
 		   "  0  the standby is ready to start\n"
 		   "  1  an option, a check or the copy failed; nothing is left behind\n"
@@ -115,8 +134,9 @@ suggest_help(void)
 	exit(1);
 }
 
-static void
-pass_on(Arguments *arguments, const char *word)
+/* Add a word to pg_basebackup's command line. */
+void
+PassOn(Arguments *arguments, const char *word)
 {
 	int count = 1;
 
@@ -134,9 +154,9 @@ pass_on_option(Arguments *arguments, int option, const char *value)
 
 	while (entry->val != option)
 		entry++;
-	pass_on(arguments,
-			entry->has_arg == no_argument ? psprintf("--%s", entry->name)
-										  : psprintf("--%s=%s", entry->name, value));
+	PassOn(arguments,
+		   entry->has_arg == no_argument ? psprintf("--%s", entry->name)
+										 : psprintf("--%s=%s", entry->name, value));
 }
 
 static const char *
@@ -168,6 +188,14 @@ take_option(Arguments *arguments, int option, char *value)
 	{
 		case OPTION_TRANSPORT:
 			arguments->transport = parse_transport(value);
+			return false;
+		case OPTION_HOST_FILE:
+			arguments->host_file = value;
+			return false;
+		case OPTION_REPLACE_OWN_RING:
+			arguments->replace_own_ring = true;
+			return false;
+		case OPTION_IGNORED:
 			return false;
 		case 'F':
 			check_format(value);
@@ -214,6 +242,34 @@ take_option(Arguments *arguments, int option, char *value)
 	return true;
 }
 
+static void
+handle_option(Arguments *arguments, int option, char *value)
+{
+	if (take_option(arguments, option, value))
+		pass_on_option(arguments, option, value);
+}
+
+/* Act as if the host's settings had been given as options. */
+static void
+take_host_file(Arguments *arguments, const char *postgres)
+{
+	const NvwalOptions *ring = &arguments->ring;
+	const char *file = arguments->host_file;
+	char *path;
+
+	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || arguments->transport != NULL)
+		pg_fatal("--nvwal-settings cannot be combined with --nvwal-path, --nvwal-size, "
+				 "--nvwal-emulate or --nvwal-transport");
+	path = HostSetting(postgres, file, "nvwal_path");
+	if (path[0] == '\0')
+		pg_fatal("file \"%s\" does not set nvwal_path", file);
+	handle_option(arguments, NVWAL_OPTION_PATH, path);
+	handle_option(arguments, NVWAL_OPTION_SIZE, HostSetting(postgres, file, "nvwal_size"));
+	handle_option(arguments, OPTION_TRANSPORT, HostSetting(postgres, file, "nvwal_transport"));
+	if (strcmp(HostSetting(postgres, file, "nvwal_emulate"), "on") == 0)
+		handle_option(arguments, NVWAL_OPTION_EMULATE, NULL);
+}
+
 /* Exits if the command line is wrong, or asks for help. */
 void
 ParseArguments(int argc, char **argv, Arguments *arguments)
@@ -223,28 +279,31 @@ ParseArguments(int argc, char **argv, Arguments *arguments)
 
 	handle_help_version_opts(argc, argv, progname, usage);
 
-	*arguments = (Arguments){.transport = "tcp", .manifest = true};
+	*arguments = (Arguments){.manifest = true};
 	arguments->backup_command = pg_malloc0(2 * sizeof(char *));
-	pass_on(arguments, "--format=nvwal");
-	pass_on(arguments, "--write-recovery-conf");
-	pass_on(arguments, "--no-password");
+	PassOn(arguments, "--format=nvwal");
+	PassOn(arguments, "--write-recovery-conf");
+	PassOn(arguments, "--no-password");
 
 	while ((option = getopt_long(argc, argv, SHORT_OPTIONS, long_options, NULL)) != -1)
 	{
-		if (take_option(arguments, option, optarg))
-			pass_on_option(arguments, option, optarg);
+		handle_option(arguments, option, optarg);
 		if (option == OPTION_NO_ESTIMATE_SIZE)
 			can_show_progress = false;
 	}
-	if (can_show_progress && take_option(arguments, 'P', NULL))
-		pass_on_option(arguments, 'P', NULL);
+	if (can_show_progress)
+		handle_option(arguments, 'P', NULL);
+	if (arguments->host_file != NULL)
+		take_host_file(arguments, FindProgram(argv[0], "postgres"));
+	if (arguments->transport == NULL)
+		arguments->transport = "tcp";
 
 	if (optind < argc)
 		pg_log_error("too many command-line arguments (first is \"%s\")", argv[optind]);
 	else if (arguments->data_directory == NULL || arguments->data_directory[0] == '\0')
 		pg_log_error("no data directory given with -D");
 	else if (arguments->ring.path == NULL)
-		pg_log_error("no ring given with --nvwal-path");
+		pg_log_error("no ring given with --nvwal-path or --nvwal-settings");
 	else
 		return;
 	suggest_help();

@@ -13,6 +13,8 @@ typedef struct Arguments
 	const char *data_directory;
 	NvwalOptions ring;
 	const char *transport;
+	const char *host_file; /* --nvwal-settings, or NULL */
+	bool replace_own_ring;
 	const char *slot; /* or NULL */
 	bool create_slot;
 	bool manifest;
@@ -24,5 +26,6 @@ typedef struct Arguments
 } Arguments;
 
 extern void ParseArguments(int argc, char **argv, Arguments *arguments);
+extern void PassOn(Arguments *arguments, const char *word);
 
 #endif /* NVWAL_ARGUMENTS_H */

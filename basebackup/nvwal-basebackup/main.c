@@ -13,6 +13,8 @@
 #include "basebackup/hooks.h"
 #include "basebackup/nvwal-basebackup/checks.h"
 #include "basebackup/nvwal-basebackup/child.h"
+#include "basebackup/nvwal-basebackup/hostfile.h"
+#include "basebackup/nvwal-basebackup/ownring.h"
 #include "basebackup/nvwal-basebackup/standby.h"
 #include "basebackup/signals.h"
 #include "basebackup/undo.h"
@@ -82,6 +84,8 @@ consult_source(void)
 		exit(1);
 	}
 	CheckStandby(source, &arguments);
+	if (arguments.replace_own_ring && IsOwnRing(source, &arguments))
+		PassOn(&arguments, "--nvwal-overwrite");
 	settings = StandbySettings(source, &arguments);
 	share_connection(source);
 	PQfinish(source);
@@ -126,12 +130,14 @@ main(int argc, char **argv)
 	if (!RunChild(arguments.backup_command, NULL))
 		exit(1);
 	ConfigureStandby(arguments.data_directory, settings);
+	if (arguments.host_file != NULL)
+		DeferToHostFile(arguments.data_directory);
 	if (!arguments.manifest)
 		pg_log_warning("the copy has no manifest, and was not verified");
 	else if (!verify(pg_verifybackup))
 		exit(EXIT_NOT_VERIFIED);
 
 	succeeded = true;
-	PrintHowToStart(pg_ctl, arguments.data_directory);
+	PrintHowToStart(pg_ctl, &arguments);
 	return 0;
 }

@@ -59,8 +59,9 @@ ConfigureStandby(const char *data_directory, const StringInfoData *settings)
 }
 
 void
-PrintHowToStart(const char *pg_ctl, const char *data_directory)
+PrintHowToStart(const char *pg_ctl, const Arguments *arguments)
 {
+	const char *data_directory = arguments->data_directory;
 	char *configuration = psprintf("%s/postgresql.conf", data_directory);
 	PQExpBuffer command = createPQExpBuffer();
 
@@ -70,6 +71,8 @@ PrintHowToStart(const char *pg_ctl, const char *data_directory)
 		pg_log_warning_hint(
 			"Give the standby a postgresql.conf and a pg_hba.conf before you start it.");
 	}
+	if (arguments->host_file != NULL)
+		printf("The standby's postgresql.conf has to include \"%s\".\n", arguments->host_file);
 	appendShellStringNoError(command, pg_ctl);
 	appendPQExpBufferStr(command, " -D ");
 	appendShellStringNoError(command, data_directory);

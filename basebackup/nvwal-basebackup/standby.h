@@ -11,6 +11,6 @@
 
 extern StringInfo StandbySettings(PGconn *source, const Arguments *arguments);
 extern void ConfigureStandby(const char *data_directory, const StringInfoData *settings);
-extern void PrintHowToStart(const char *pg_ctl, const char *data_directory);
+extern void PrintHowToStart(const char *pg_ctl, const Arguments *arguments);
 
 #endif /* NVWAL_STANDBY_H */

@@ -270,6 +270,57 @@ command_fails_like(
 	qr/does not offer it.*nvwal_rdma_listen/s,
 	'RDMA from a source that offers none');
 
+note "A host's own settings, and a standby that is built again";
+my $managed = Nvwal::Test::Node->new('managed');
+my $host_file = "$scratch/the host's é.conf";
+my $host_ring = "$ENV{NVWAL_SHM}/the host's é.ring";
+
+sub as_patroni ($source, $directory, @options)
+{
+	return [
+		qw(nvwal-basebackup -Ncfast --scope=main --role=replica),
+		"-T$scratch/space=$scratch/managed", "--nvwal-settings=$host_file",
+		"--datadir=$directory", '--connstring=' . $source->connstr, @options
+	];
+}
+
+my $rebuild = as_patroni($primary, $managed->data_dir);
+command_fails_like($rebuild, qr/could not read file/, 'a missing file');
+append_to_file($host_file, "nvwal_size = '3 MB'\r\nnvwal_emulate = yes # a trial\n");
+command_fails_like($rebuild, qr/does not set nvwal_path/, 'a file without a ring');
+append_to_file($host_file,
+		"NVWAL_PATH '" . $host_ring =~ s/'/''/gr
+	  . "'\nnvwal_transport = prefer_rdma\nnvwal_rdma_listen = '127.0.0.2'\n");
+command_fails_like([ @$rebuild, '--nvwal-size=2' ],
+	qr/cannot be combined/, 'a setting that is given twice');
+
+$primary->sql("ALTER SYSTEM SET $_") for "nvwal_size = 2", "work_mem = '5MB'";
+command_ok($rebuild, "Patroni's options build a standby");
+is(-s $host_ring, 5 << 20, 'with the ring that the file describes');
+$managed->configure(port => $managed->port, include => $host_file)->start;
+is( $managed->sql(
+		'SHOW nvwal_size; SHOW nvwal_transport; SHOW nvwal_rdma_listen; SHOW work_mem'),
+	"3MB\nprefer_rdma\n127.0.0.2\n5MB",
+	'nothing overrides the file, and other settings are kept');
+$managed->wait_until("status = 'streaming' FROM pg_stat_wal_receiver");
+$managed->stop('immediate');
+rmtree([ $managed->data_dir, "$scratch/managed" ]);
+
+my $stranger = Nvwal::Test::Node->primary('stranger');
+$stranger->start;
+command_fails_like($rebuild, qr/not shut down cleanly/, 'its crashed ring is kept');
+command_fails_like(
+	as_patroni($primary, "$scratch/elsewhere", '--nvwal-replace-own'),
+	qr/not shut down cleanly/,
+	'--nvwal-replace-own keeps it from another directory');
+command_fails_like(
+	as_patroni($stranger, $managed->data_dir, '--nvwal-replace-own'),
+	qr/not shut down cleanly/,
+	'and from another cluster');
+symlink $managed->basedir, "$scratch/link" or die "could not make a link: $!";
+command_ok(as_patroni($primary, "$scratch/link/pgdata/", '--nvwal-replace-own'),
+	'but replaces it for its own directory, by any name');
+
 my $stock = Nvwal::Test::Node->stock('stock');
 $stock->init(allows_streaming => 1);
 $stock->start;
