@@ -1,6 +1,6 @@
 .PHONY: lint format
 
-LINT_PACKAGES := clang-format clang-tidy libperl-critic-perl shellcheck
+LINT_PACKAGES := clang-format clang-tidy libperl-critic-perl shellcheck yamllint
 
 lint: headers ## Run the linters, and the compiler with warnings as errors, on our own files
 	@$(NEED) $(LINT_PACKAGES)

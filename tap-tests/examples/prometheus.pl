@@ -1,0 +1,121 @@
+# The example queries and alerts, end to end: the exporter reads real servers, and
+# promtool evaluates the alerts on what it has read.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use HTTP::Tiny;
+use JSON::PP qw(encode_json);
+use Nvwal::Lab::Local;
+use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Test::Node;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $EXAMPLE = "$ENV{HOME}/tools/examples/prometheus";
+my $scratch = PostgreSQL::Test::Utils::tempdir;
+my $exporters = Nvwal::Lab::Local->new('exporters');
+
+# Returns a function that gives the node's nvwal metrics, by name.
+sub start_exporter ($node)
+{
+	my $address = '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port();
+	my $http = HTTP::Tiny->new(proxy => undef, http_proxy => undef);
+
+	$exporters->start(
+		[
+			'env', 'DATA_SOURCE_NAME=' . $node->connstr . ' user=watcher dbname=postgres',
+			'prometheus-postgres-exporter', "--web.listen-address=$address",
+			"--extend.query-path=$EXAMPLE/queries.yml"
+		]);
+	return sub {
+		my $text = wait_until('the exporter answers',
+			sub { my $r = $http->get("http://$address/metrics"); $r->{success} && $r->{content} });
+		my %metrics = $text =~ /^(pg_nvwal\w+)\S* (\S+)$/mg;
+		$_ += 0 for values %metrics;
+		return \%metrics;
+	};
+}
+
+# Test which alerts fire once the metrics have stayed so for some minutes, with
+# the count of waits rising by $waits in each.
+sub alerts_are ($metrics, $minutes, $waits, $expected, $name)
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $file = "$scratch/alerts.yml";
+	my @series = map {
+		{   series => $_ . '{instance="db"}',
+			values => "$metrics->{$_}+" . (/_total$/ ? $waits : 0) . "x$minutes"
+		}
+	} keys %$metrics;
+	my %query = (
+		expr => 'count by (alertname) (ALERTS{alertstate="firing"})',
+		eval_time => "${minutes}m",
+		exp_samples => [ map { { labels => qq{{alertname="$_"}}, value => 1 } } @$expected ]);
+
+	unlink $file;
+	append_to_file(
+		$file,
+		encode_json(
+			{   rule_files => ["$EXAMPLE/alerts.yml"],
+				tests => [
+					{ interval => '1m', input_series => \@series, promql_expr_test => [ \%query ] }
+				]
+			}));
+	return command_ok([ qw(promtool test rules), $file ], $name);
+}
+
+command_like([ qw(promtool check rules), "$EXAMPLE/alerts.yml" ],
+	qr/4 rules found/, 'the alerts are valid');
+
+my $primary = Nvwal::Test::Node->primary(
+	'primary', Nvwal::Test::Node::no_drainer(),
+	nvwal_path => 'ring',
+	nvwal_size => '4MB',
+	nvwal_emulate => 'off');
+$primary->start;
+$primary->sql('CREATE ROLE watcher LOGIN; CHECKPOINT');
+my $scrape_primary = start_exporter($primary);
+
+my $healthy = $scrape_primary->();
+is($healthy->{pg_nvwal_size_bytes}, 4 << 20, 'a role without privileges reads the size');
+alerts_are($healthy, 30, 0, [], 'a healthy server raises no alert');
+
+$primary->write_wal(3);
+my $lagging = $scrape_primary->();
+alerts_are($lagging, 1, 0, [], 'nor does a short burst of WAL');
+alerts_are($lagging, 30, 0, ['NvwalDrainLag'], 'WAL that stays undrained does');
+
+$primary->write_wal(4);
+$primary->sql('CHECKPOINT');
+my $waited = $scrape_primary->();
+my $waits = $waited->{pg_nvwal_ring_full_waits_total};
+alerts_are($waited, 30, 0, [], 'waits for room in the past raise none');
+alerts_are($waited, 30, $waits, ['NvwalRingFull'], 'waits that go on do');
+
+my $standby = Nvwal::Test::Node->standby('standby', $primary);
+$standby->start;
+$standby->wait_until("transport = 'tcp' FROM pg_stat_nvwal");
+my $scrape_standby = start_exporter($standby);
+
+# Its drain is no part of what follows.
+sub standby_metrics ()
+{
+	return { $scrape_standby->()->%*, pg_nvwal_undrained_bytes => 0 };
+}
+
+alerts_are(standby_metrics(), 30, 0, ['NvwalEmulated'], 'so does emulation, but not TCP by choice');
+
+$standby->configure(nvwal_transport => 'prefer_rdma')->reload;
+$standby->wait_until('fallback_reason IS NOT NULL FROM pg_stat_nvwal_connections');
+alerts_are(
+	standby_metrics(), 30, 0,
+	[qw(NvwalEmulated NvwalTransportFallback)],
+	'and a fallback from RDMA');
+$primary->wait_until('count(*) = 1 FROM pg_stat_nvwal_connections');
+my @counts = map { "pg_nvwal_transport_$_" } qw(tcp_streams rdma_streams fallback);
+is_deeply([ $scrape_primary->()->@{@counts} ],
+	[ 1, 0, 0 ], 'the sender counts the stream, and no fallback');
+
+done_testing();

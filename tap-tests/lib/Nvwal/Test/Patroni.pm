@@ -1,0 +1,133 @@
+package Nvwal::Test::Patroni;
+
+# A Nvwal::Lab::Node that Patroni runs, on a host of its own.
+#
+# Patroni merges the files of a directory.  One is the example, unchanged; the
+# other has only what differs between hosts: the name, addresses and paths.
+
+use v5.36;
+use warnings FATAL => 'all';
+use parent 'Nvwal::Lab::Node';
+
+use File::Copy qw(copy);
+use HTTP::Tiny;
+use JSON::PP qw(decode_json encode_json);
+use Nvwal::Lab::Local;
+use PostgreSQL::Test::Cluster ();
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
+
+my $EXAMPLE = 'tools/examples/patroni';
+my $PASSWORD = 'sesame';
+
+# $etcd is its HOST:PORT.
+sub new ($class, $name, $etcd)
+{
+	my $self = $class->SUPER::new(
+		name => $name,
+		host => Nvwal::Lab::Local->new($name),
+		port => PostgreSQL::Test::Cluster::get_free_port(),
+		api => '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port());
+
+	mkdir $self->_configuration;
+	$self->_write_patroni_files($etcd);
+	$self->_write_host_file;
+	return $self;
+}
+
+sub connstr ($self)
+{
+	return $self->SUPER::connstr . " password=$PASSWORD";
+}
+
+sub ring_path ($self)
+{
+	return "$ENV{NVWAL_SHM}/" . $self->name . '.ring';
+}
+
+sub _configuration ($self)
+{
+	return $self->host->disk . '/etc';
+}
+
+sub _host_file ($self)
+{
+	return $self->_configuration . '/nvwal.conf';
+}
+
+sub _write_patroni_files ($self, $etcd)
+{
+	my $address = "127.0.0.1:$self->{port}";
+	my %host = (
+		name => $self->name,
+		restapi => { listen => $self->{api}, connect_address => $self->{api} },
+		etcd3 => { hosts => $etcd },
+		watchdog => { mode => 'off' },
+		postgresql => {
+			listen => $address,
+			connect_address => $address,
+			bin_dir => "$ENV{NVWAL_INSTALL}/bin",
+			data_dir => $self->data_dir,
+			pgpass => $self->host->disk . '/pgpass',
+			custom_conf => $self->_host_file,
+			nvwal => { 'nvwal-settings' => $self->_host_file },
+		});
+
+	copy("$EXAMPLE/config.yml", $self->_configuration . '/1-example.yml')
+	  or die "could not copy the example: $!";
+	append_to_file($self->_configuration . '/2-host.yml', encode_json(\%host));
+	return;
+}
+
+# A killed server leaves nothing outside its directory.
+sub _write_host_file ($self)
+{
+	append_to_file($self->_host_file, slurp_file("$EXAMPLE/nvwal.conf") . <<"END");
+nvwal_path = '${\$self->ring_path}'
+nvwal_size = 4MB
+nvwal_emulate = on
+shared_buffers = 16MB
+dynamic_shared_memory_type = mmap
+unix_socket_directories = ''
+END
+	return;
+}
+
+sub _command ($self, @command)
+{
+	return [
+		'env', (map { "PATRONI_${_}_PASSWORD=$PASSWORD" } qw(SUPERUSER REPLICATION RESTAPI)),
+		@command
+	];
+}
+
+# Patroni's log and the server's are one file.
+sub start ($self)
+{
+	$self->host->start(
+		$self->_command(
+			'sh', '-c', 'exec patroni "$0" >>"$1" 2>&1',
+			$self->_configuration, $self->log_file));
+	return;
+}
+
+sub patronictl ($self, @arguments)
+{
+	return $self->host->output(
+		$self->_command('patronictl', '-c', $self->_configuration, @arguments));
+}
+
+# Each member's role, by name, as this node's Patroni sees those that run.
+sub roles ($self)
+{
+	my $reply = HTTP::Tiny->new(proxy => undef, http_proxy => undef)
+	  ->get("http://$self->{api}/cluster");
+
+	return {} if !$reply->{success};
+	return {
+		map { $_->{name} => $_->{role} }
+		grep { $_->{state} =~ /^(running|streaming)$/ }
+		  decode_json($reply->{content})->{members}->@*
+	};
+}
+
+1;

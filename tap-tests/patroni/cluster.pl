@@ -1,0 +1,135 @@
+# Three synchronous nodes under Patroni, with the example configuration, through
+# each change of role.  No acknowledged commit is lost.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use IO::Socket::INET;
+use Nvwal::Lab::Load;
+use Nvwal::Lab::Local;
+use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Test::Patroni;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+# etcd and the clients are on a host that stays up.
+my $outside = Nvwal::Lab::Local->new('outside');
+my $etcd = start_etcd();
+my @nodes = map { Nvwal::Test::Patroni->new($_, $etcd) } qw(alpha beta gamma);
+my ($alpha, $beta, $gamma) = @nodes;
+my @loads;
+
+sub start_etcd ()
+{
+	my ($clients, $peers) =
+	  map { '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port() } 1 .. 2;
+
+	$outside->start("exec etcd --data-dir=$ENV{NVWAL_SHM}/etcd "
+		  . "--listen-client-urls=http://$clients --advertise-client-urls=http://$clients "
+		  . "--listen-peer-urls=http://$peers --initial-advertise-peer-urls=http://$peers "
+		  . "--initial-cluster=default=http://$peers 2>$ENV{NVWAL_RESULTS}/etcd.log");
+	wait_until('etcd listens', sub { IO::Socket::INET->new($clients) });
+	return $clients;
+}
+
+# Waits until one of these nodes leads and the others are synchronous; returns it.
+sub settled_leader (@members)
+{
+	return wait_until(
+		'Patroni has a leader and synchronous standbys',
+		sub {
+			my $roles = $members[0]->roles;
+			my %with;
+			push $with{ $roles->{ $_->name } // 'none' }->@*, $_ for @members;
+			my $leader = $with{leader}[0] or return;
+			return ($with{sync_standby} // [])->@* == $#members
+			  && eval { streams_synchronously($leader) == $#members }
+			  && $leader;
+		});
+}
+
+sub streams_synchronously ($leader)
+{
+	return $leader->sql('SELECT count(*) FROM pg_stat_replication '
+		  . "WHERE sync_state = 'sync' AND state = 'streaming' AND NOT pg_is_in_recovery()");
+}
+
+sub start_load ($leader)
+{
+	push @loads, Nvwal::Lab::Load->start(node => $leader, from => $outside, row_bytes => 2000);
+
+	# More than a lap of the ring
+	$loads[-1]->wait_for_commits(2500);
+	return;
+}
+
+sub has_own_ring_and_every_commit ($node, $leader)
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+
+	$node->catch_up_with($leader) if $node != $leader;
+	is($node->ring->{path}, $node->ring_path, $node->name . ' uses its own ring');
+	is_deeply([ map { $_->lost_by($node) } @loads ], [], 'and has every acknowledged commit')
+	  if @loads;
+	return;
+}
+
+sub times_cloned ($node)
+{
+	return scalar(() = $node->log_text =~ /replica has been created using nvwal$/mg);
+}
+
+note 'Bootstrap';
+$alpha->start;
+settled_leader($alpha);
+$_->start for $beta, $gamma;
+is(settled_leader(@nodes)->name, 'alpha', 'the first node leads');
+is(times_cloned($_), 1, 'nvwal-basebackup made ' . $_->name) for $beta, $gamma;
+has_own_ring_and_every_commit($_, $alpha) for @nodes;
+
+note 'Switchover under load';
+start_load($alpha);
+like($alpha->patronictl(qw(switchover main --candidate=beta --force)),
+	qr/Successfully switched over/, 'patronictl switches over');
+is(settled_leader(@nodes)->name, 'beta', 'the candidate leads');
+has_own_ring_and_every_commit($_, $beta) for @nodes;
+
+note 'The leader is killed under load';
+$beta->sql('CREATE TABLE unreplicated ()');
+start_load($beta);
+
+# With the walsenders stopped, a commit that did not wait for them would be lost.
+kill STOP => split /\n/, $beta->sql('SELECT pid FROM pg_stat_replication');
+$beta->sql('SET synchronous_commit = local; INSERT INTO unreplicated DEFAULT VALUES');
+$beta->host->power_cut;
+ok(-e $beta->data_dir . '/pg_wal/nvwal_marker', 'its directory still needs its ring');
+
+my $leader = settled_leader($alpha, $gamma);
+has_own_ring_and_every_commit($_, $leader) for $alpha, $gamma;
+
+note 'It rejoins';
+my $offset = -s $beta->log_file;
+$beta->host->boot;
+$beta->start;
+is(settled_leader(@nodes)->name, $leader->name, 'the new leader stays');
+like(slurp_file($beta->log_file, $offset),
+	qr/pg_rewind exit code=0.*rewinding from last common checkpoint/s,
+	'pg_rewind has rewound the old one');
+is(times_cloned($beta), 1, 'which was not copied again');
+has_own_ring_and_every_commit($beta, $leader);
+is($beta->sql('SELECT count(*) FROM unreplicated'), 0, 'but not what only it had');
+
+note 'reinit over an old ring';
+like($leader->patronictl(qw(reinit main beta --force)), qr/Success/, 'patronictl starts it');
+wait_until('beta is copied again', sub { times_cloned($beta) == 2 });
+settled_leader(@nodes);
+has_own_ring_and_every_commit($beta, $leader);
+
+note 'The rebuilt node can lead';
+start_load($leader);
+$leader->patronictl(qw(switchover main --candidate=beta --force));
+is(settled_leader(@nodes)->name, 'beta', 'it does');
+has_own_ring_and_every_commit($_, $beta) for @nodes;
+
+done_testing();

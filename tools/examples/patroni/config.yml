@@ -1,0 +1,56 @@
+# One of three Patroni nodes with rings.  Copy this to /etc/patroni/config.yml,
+# and change the name and the addresses on each host.
+#
+# Passwords come from the environment, which Debian's unit reads from
+# /etc/patroni_env.conf: PATRONI_SUPERUSER_PASSWORD, PATRONI_REPLICATION_PASSWORD
+# and PATRONI_RESTAPI_PASSWORD.
+---
+scope: main
+name: alpha
+
+restapi:
+  listen: 192.0.2.1:8008
+  connect_address: 192.0.2.1:8008
+  authentication:
+    username: patroni
+
+etcd3:
+  hosts: 192.0.2.1:2379,192.0.2.2:2379,192.0.2.3:2379
+
+bootstrap:
+  initdb:
+    - encoding: UTF8
+    - data-checksums
+  dcs:
+    ttl: 20
+    loop_wait: 2
+    retry_timeout: 9
+    # A commit waits for both replicas while both are up, and always for one.
+    synchronous_mode: true
+    synchronous_mode_strict: true
+    synchronous_node_count: 2
+    postgresql:
+      use_pg_rewind: true
+
+postgresql:
+  listen: 192.0.2.1:5432
+  connect_address: 192.0.2.1:5432
+  bin_dir: /usr/lib/nvwal/bin
+  data_dir: /var/lib/nvwal/main
+  custom_conf: /etc/nvwal/nvwal.conf
+  authentication:
+    superuser:
+      username: postgres
+    replication:
+      username: replicator
+  pg_hba:
+    - local all all peer
+    - host all all samenet scram-sha-256
+    - host replication replicator samenet scram-sha-256
+
+  create_replica_methods:
+    - nvwal
+  nvwal:
+    # "patronictl reinit" kills the server, so the ring that it leaves is not clean.
+    command: nvwal-basebackup --checkpoint=fast --nvwal-replace-own
+    nvwal-settings: /etc/nvwal/nvwal.conf

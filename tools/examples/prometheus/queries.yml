@@ -1,0 +1,43 @@
+# For prometheus-postgres-exporter --extend.query-path=THIS-FILE.  Its role needs
+# no privileges for these.
+---
+pg_nvwal:
+  master: true
+  query: |
+    SELECT size AS size_bytes,
+           coalesce(durable - drained, 0) AS undrained_bytes,
+           ring_full_waits AS ring_full_waits_total,
+           (medium = 'emulated')::int AS emulated
+    FROM pg_stat_nvwal
+  metrics:
+    - size_bytes:
+        usage: GAUGE
+        description: Capacity of the ring
+    - undrained_bytes:
+        usage: GAUGE
+        description: WAL that is in the ring and not yet in pg_wal
+    - ring_full_waits_total:
+        usage: COUNTER
+        description: Times that a writer has waited for room in the ring
+    - emulated:
+        usage: GAUGE
+        description: 1 if the ring is not on persistent memory but is treated as if it were
+
+pg_nvwal_transport:
+  master: true
+  query: |
+    SELECT count(*) FILTER (WHERE transport = 'rdma') AS rdma_streams,
+           count(*) FILTER (WHERE transport = 'tcp') AS tcp_streams,
+           count(*) FILTER (WHERE transport = 'tcp' AND direction = 'receive'
+                            AND current_setting('nvwal_transport') = 'prefer_rdma') AS fallback
+    FROM pg_stat_nvwal_connections
+  metrics:
+    - rdma_streams:
+        usage: GAUGE
+        description: Physical replication streams over RDMA, in and out
+    - tcp_streams:
+        usage: GAUGE
+        description: Physical replication streams over TCP, in and out
+    - fallback:
+        usage: GAUGE
+        description: 1 if this standby prefers RDMA but receives over TCP

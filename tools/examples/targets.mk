@@ -1,0 +1,11 @@
+# The tests of the example configurations.
+
+.PHONY: check-patroni check-examples
+
+check-patroni: all ## Run three nodes under Patroni and etcd, on loopback, with the example configuration
+	@$(NEED) patroni python3-etcd etcd-server
+	@$(UNPRIVILEGED) patroni prove --timer --exec tap-tests/run-one tap-tests/patroni/cluster.pl
+
+check-examples: all lab-image ## Test the examples for Prometheus, systemd and udev
+	@$(NEED) prometheus prometheus-postgres-exporter systemd udev patroni python3-etcd
+	@$(UNPRIVILEGED) examples prove --timer --exec tap-tests/run-one tap-tests/examples/*.pl
