@@ -28,9 +28,8 @@ MAKEFLAGS += --no-print-directory
 
 all: ## Build everything into build/release/install (FLAVOR=debug adds assertions)
 
-install: all ## Copy the build to PREFIX (default /usr/local/nvwal)
-	@chmod -R go+rX $(BUILD)/$(FLAVOR)/install/.
-	@umask 022 && mkdir -p "$(TARGET)" && cp -R --remove-destination $(BUILD)/$(FLAVOR)/install/. "$(TARGET)"
+install: all man ## Copy the build, the manual and the examples to PREFIX (default /usr/local/nvwal)
+	$(call install_into,$(TARGET))
 	@echo "nvwal is installed: $(TARGET)/bin"
 
 include tools/build/postgres.mk
@@ -39,7 +38,7 @@ include tap-tests/upstream/targets.mk
 include tap-tests/powercut/targets.mk
 
 clean: ## Remove what was built, but keep PostgreSQL's source
-	rm -rf $(addprefix $(BUILD)/,release debug stock lab results)
+	rm -rf $(addprefix $(BUILD)/,release debug stock lab man deb results)
 
 distclean: ## Remove build/ altogether
 	rm -rf $(BUILD)
