@@ -250,15 +250,15 @@ static bool
 take_status(NvwalRdmaSender *sender, const NvwalMessage *message, NvwalError *err)
 {
 	const NvwalRdmaReply *reply = &message->status.reply;
+	XLogRecPtr reported = Max(reply->write, reply->flush);
 
-	/* A stream starts at or below the end of what the standby has already. */
+	/* A stream may start below the end of what the standby has, and reports, already. */
 	if (sender->stats.acks++ == 0)
-		sender->reach = reply->write;
+		sender->reach = reported;
 
 	if (message->status.grant < sender->grant || message->status.grant % XLOG_BLCKSZ != 0 ||
 		message->status.batches < sender->notices_received ||
-		message->status.batches > sender->notices_sent || reply->write > sender->reach ||
-		reply->flush > reply->write)
+		message->status.batches > sender->notices_sent || reported > sender->reach)
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an impossible RDMA status");
 
 	sender->grant = message->status.grant;
