@@ -8,6 +8,8 @@ use Carp;
 use File::Temp qw(tempdir);
 use IPC::Run;
 
+use Nvwal::Lab::Wait qw(wait_until);
+
 # The same for everyone.  No checkpoint or vacuum falls inside a run.
 my %SETTINGS = (
 	listen_addresses => '',
@@ -44,6 +46,28 @@ sub start ($class, %args)
 	$self->sql($args{schema});
 	$self->sql("SELECT count(pg_logical_emit_message(true, '', repeat('x', 1 << 20))) "
 		  . "FROM generate_series(1, $RING_MB)");
+	return $self;
+}
+
+# Start a program that receives this server's WAL into a directory on disk, and
+# have commits wait for it.
+sub replicate_to ($self, $program, @arguments)
+{
+	my $folder = tempdir(TMPDIR => 1, CLEANUP => 1);
+
+	$self->{receiver} = IPC::Run::start(
+		[
+			$program, @arguments, '--no-loop', "--directory=$folder",
+			"--dbname=host='$self->{home}' application_name=replica"
+		],
+		'>&' => "$ENV{NVWAL_RESULTS}/$self->{name}-replica.log");
+	$self->sql("ALTER SYSTEM SET synchronous_standby_names = replica; SELECT pg_reload_conf()");
+	wait_until(
+		"$program is the synchronous replica",
+		sub { $self->sql('SELECT sync_state FROM pg_stat_replication') eq 'sync' });
+
+	# The checkpointer is the process that tells backends to wait.
+	$self->sql('CHECKPOINT');
 	return $self;
 }
 
@@ -91,11 +115,18 @@ sub pgbench ($self, $workload, $seconds)
 	return 0 + $rate;
 }
 
+sub stop ($self)
+{
+	@running = grep { $_ != $self } @running;
+	$self->{receiver}->kill_kill if $self->{receiver};
+	return $self->_pg_ctl(qw(stop --mode=immediate));
+}
+
 # This runs before File::Temp's own END, which removes the directories.
 END
 {
 	local $? = $?;
-	$_->_pg_ctl(qw(stop --mode=immediate)) for @running;
+	$running[0]->stop while @running;
 }
 
 1;
