@@ -9,7 +9,7 @@ use Test::More;
 use Nvwal::Lab;
 use Nvwal::Lab::Wait qw(wait_until);
 
-my ($guest) = Nvwal::Lab::guests({ name => 'guest', fsdax => 1 });
+my ($guest) = Nvwal::Lab::emulated_guests({ name => 'guest', fsdax => 1 });
 
 is_deeply(
 	$guest->run('cat; echo err >&2; exit 3', stdin => "o\0ut"),
@@ -56,7 +56,7 @@ sub qemus_of
 my $program = <<'END';
 use Nvwal::Lab;
 $SIG{USR1} = sub { close STDERR; die };
-Nvwal::Lab::guests('doomed');
+Nvwal::Lab::emulated_guests('doomed');
 sleep;
 END
 for my $signal (qw(INT TERM KILL USR1))

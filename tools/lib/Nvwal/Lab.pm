@@ -16,11 +16,23 @@ use File::Path qw(make_path);
 use File::Temp qw(tempdir);
 
 use Nvwal::Lab::Guest;
+use Nvwal::Lab::Machine;
 use Nvwal::Lab::Process;
 use Nvwal::Lab::Wait qw(wait_until);
 
-# Returns booted guests, one for each name or { name, fsdax }.
+# Returns a test's booted hosts, one for each name or { name, fsdax }.  They are
+# real machines if the environment describes any; see Nvwal::Lab::Machine.
 sub guests
+{
+	my (@wanted) = @_;
+	return emulated_guests(@wanted) if !Nvwal::Lab::Machine::are_given();
+	my %places = _places();
+	return Nvwal::Lab::Machine::take($places{results},
+		map { ref $_ ? $_ : { name => $_ } } @wanted);
+}
+
+# The same, but never real machines.
+sub emulated_guests
 {
 	my (@wanted) = @_;
 	my %places = _places();

@@ -14,6 +14,13 @@ use Nvwal::Lab::Process;
 my $DISK_MB = 4096;
 my $NVDIMM_MB = 128;
 
+# Features that speed up or harden a real CPU slow an emulated one down.  Fixed
+# addresses let QEMU use its translation of a program again in the next process.
+my $CPU = 'max,-erms,-avx,-avx2,-la57,-smap,-smep,-pku,-pks,-mpx';
+my @KERNEL_OPTIONS = qw(console=ttyS0 quiet panic=-1 no_timer_check
+  cryptomgr.notests mitigations=off norandmaps randomize_kstack_offset=off
+  init_on_alloc=0 audit=0 apparmor=0);
+
 # Arguments: name, number (from 1), directory (for its files), results (for its
 # logs), link (the socket of its port on the switch) and fsdax.
 sub new
@@ -55,26 +62,6 @@ sub fsdax
 	return '/run/lab/fsdax';
 }
 
-sub link_down
-{
-	my ($self) = @_;
-	return $self->output([qw(ip link set eth0 down)], root => 1);
-}
-
-sub link_up
-{
-	my ($self) = @_;
-	return $self->output([qw(ip link set eth0 up)], root => 1);
-}
-
-# The kernel's own count, which owes nothing to nvwal's statistics.
-sub rdma_packets_received
-{
-	my ($self) = @_;
-	return $self->output(
-		[ 'cat', '/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts' ]);
-}
-
 sub _create_file
 {
 	my ($self, $kind, $megabytes) = @_;
@@ -94,13 +81,13 @@ sub _machine_options
 	  $self->_owner;
 	return (
 		(-r '/dev/kvm' && -w _ ? qw(-accel kvm) : ()),
-		qw(-accel tcg -cpu max -smp 1 -nodefaults -display none -no-reboot),
+		qw(-accel tcg -smp 1 -nodefaults -display none -no-reboot),
+		-cpu => $CPU,
 		-machine => 'pc,nvdimm=on',
 		-m => '1G,slots=2,maxmem=4G',
 		-kernel => "$image/vmlinux",
 		-initrd => "$image/initramfs",
-		-append => 'console=ttyS0 quiet panic=-1 mitigations=off '
-		  . "cryptomgr.notests no_timer_check -- $init_arguments");
+		-append => "@KERNEL_OPTIONS -- $init_arguments");
 }
 
 # QEMU's standard input is the agent's socket, and its standard error the log.

@@ -9,6 +9,9 @@
 #
 # and the fields name, address, disk, log_dir, next_port (for its first node) and
 # own_log (a file on this machine that says why the host failed).
+#
+# Guests and real machines also have devdax, fsdax, tmpfs, interface and
+# rdma_device.
 
 package Nvwal::Lab::Host;
 
@@ -19,7 +22,7 @@ use Carp;
 use Cwd qw(abs_path);
 use File::Basename qw(dirname);
 use IO::Select;
-use Socket qw(AF_UNIX SOCK_STREAM);
+use Socket qw(AF_UNIX MSG_PEEK SOCK_STREAM);
 
 use Nvwal::Lab::Job;
 use Nvwal::Lab::Node;
@@ -57,6 +60,30 @@ sub _new_port
 	return $self->{next_port}++;
 }
 
+# The addresses, as pg_hba.conf takes them, from which its nodes are used.
+sub trusted_clients { return 'samenet'; }
+
+sub link_down { my ($self) = @_; return $self->_set_link('down'); }
+sub link_up { my ($self) = @_; return $self->_set_link('up'); }
+
+sub _set_link
+{
+	my ($self, $state) = @_;
+	$self->output([ qw(ip link set), $self->interface, $state ], root => 1);
+	$self->{link_is_down} = $state eq 'down';
+	return;
+}
+
+# The kernel's own count, which owes nothing to nvwal's statistics.  Soft-RoCE
+# has the first of these counters, and adapters the second.
+sub rdma_packets_received
+{
+	my ($self) = @_;
+	my $port = '/sys/class/infiniband/' . $self->rdma_device . '/ports/1';
+	return $self->output("cat $port/hw_counters/rcvd_pkts 2>/dev/null"
+		  . " || cat $port/counters/port_rcv_packets");
+}
+
 # Starts a command and returns its Nvwal::Lab::Job.  The command is a list, or
 # a string for the shell.  Options: root (else it runs as the database user)
 # and stdin.
@@ -68,7 +95,7 @@ sub start
 	my $ask = sub { $self->_ask($boot, @_) };
 	my ($pid) = $ask->(
 		'start', $options{root} ? 'root' : 'user',
-		$ENV{PATH}, $options{stdin} // '', @words);
+		$self->_path, $options{stdin} // '', @words);
 	return Nvwal::Lab::Job->new(
 		ask => $ask,
 		pid => $pid,
@@ -89,7 +116,26 @@ sub output
 	return $self->start(@command)->output;
 }
 
+# Writes to a command that is started once and kept running.  Returns what it
+# prints before the line $last, or nothing if it ends instead.
+sub converse
+{
+	my ($self, $command, $input, $last) = @_;
+	my ($outcome, $output) = $self->_ask($self->{boots},
+		'converse', $self->_path, $input, $last, time_limit(), @$command);
+	croak "timed out waiting for \"@$command\" on $self->{name} to answer: $input"
+	  if $outcome eq 'timeout';
+	return if $outcome ne 'ok';
+	return $output =~ s/\n\z//r;
+}
+
 sub power_cut
+{
+	my ($self) = @_;
+	return $self->_disconnect;
+}
+
+sub _disconnect
 {
 	my ($self) = @_;
 	my $process = delete $self->{process} // return;
@@ -102,8 +148,13 @@ sub power_cut
 sub boot
 {
 	my (@hosts) = @_;
-	$_->_power_on for @hosts;
-	$_->_reply for @hosts;
+	for my $host (@hosts)
+	{
+		croak "$host->{name} is already running" if $host->{process};
+		$host->{boots}++;
+		$host->_power_on;
+	}
+	$_->_await_agent for @hosts;
 	$_->output for map { $_->_set_up } @hosts;
 	return;
 }
@@ -111,15 +162,39 @@ sub boot
 sub _power_on
 {
 	my ($self) = @_;
-	croak "$self->{name} is already running" if $self->{process};
+	return $self->_connect;
+}
+
+sub _connect
+{
+	my ($self) = @_;
 	socketpair($self->{channel}, my $far_end, AF_UNIX, SOCK_STREAM, 0)
 	  or croak "could not create a socket: $!";
-	$self->{boots}++;
 	$self->{process} = $self->_launch($far_end);
 	return;
 }
 
+sub _await_agent
+{
+	my ($self) = @_;
+	return $self->_agent_greets || $self->_give_up;
+}
+
+# A login script that prints would be taken for the start of a huge message.
+sub _agent_greets
+{
+	my ($self) = @_;
+	return 0 if !$self->_has_news;
+	recv($self->{channel}, my $start, 200, MSG_PEEK);
+	croak "what starts the agent on $self->{name} must print nothing, but printed: $start"
+	  if ($start // '') =~ /\A[^\0]/;
+	($self->{agent_uid}) = @{ read_message($self->{channel}) // [] };
+	return defined $self->{agent_uid};
+}
+
 sub _set_up { return; }
+
+sub _path { return $ENV{PATH}; }
 
 sub _script
 {
@@ -146,14 +221,23 @@ sub _ask
 }
 
 # The margin lets the agent report a command that timed out.
+sub _has_news
+{
+	my ($self) = @_;
+	return IO::Select->new($self->{channel})->can_read(time_limit() + 10);
+}
+
 sub _reply
 {
 	my ($self) = @_;
-	my $reply = IO::Select->new($self->{channel})->can_read(time_limit() + 10)
-	  && read_message($self->{channel});
-	return @$reply if $reply;
+	my $reply = $self->_has_news && read_message($self->{channel});
+	return $reply ? @$reply : $self->_give_up;
+}
 
-	$self->power_cut;
+sub _give_up
+{
+	my ($self) = @_;
+	$self->_disconnect;
 	print STDERR "The end of $self->{name}'s log:\n";
 	system 'sh', '-c', 'tail -n 30 "$0" >&2', $self->{own_log};
 	croak "$self->{name} does not answer";

@@ -62,12 +62,16 @@ sub initdb
 }
 
 # Creates the cluster outside the host and unpacks it there, which in a guest
-# is several times faster.  It gains a ring once nvwal_path is set.
+# is several times faster.  It gains a ring once nvwal_path is set.  It has no
+# template0, which would be a third of every copy.
 sub unpack_new_cluster
 {
 	my ($self, @options) = @_;
 	my $made = tempdir(CLEANUP => 1);
 	_capture(@INITDB, @options, $made);
+	_capture('sh', '-c', 'printf "%s\n" "$@" | postgres --single -F -D "$0" '
+		  . '-c exit_on_error=on -c log_checkpoints=off postgres',
+		$made, 'ALTER DATABASE template0 IS_TEMPLATE false', 'DROP DATABASE template0');
 	$self->{host}->output(
 		[ 'sh', '-c', 'mkdir "$0" && tar -xmC "$0"', $self->data_dir ],
 		stdin => _capture('tar', '-cC', $made, '.'));
@@ -107,7 +111,9 @@ sub _finish_cluster
 {
 	my ($self) = @_;
 	$self->append('pg_hba.conf',
-		join '', map { "host $_ postgres samenet trust\n" } qw(all replication));
+		join '',
+		map { "host all postgres $_ trust\nhost replication postgres $_ trust\n" }
+		  $self->{host}->trusted_clients);
 	$self->configure(dynamic_shared_memory_type => 'mmap');
 	$self->_configure_address;
 	$self->{host}->output([ 'sync', '--file-system', $self->data_dir ]);
@@ -186,20 +192,31 @@ sub restart
 sub reload { my ($self) = @_; return $self->_pg_ctl('reload'); }
 sub promote { my ($self) = @_; return $self->_pg_ctl('promote'); }
 
+sub _psql
+{
+	my ($self) = @_;
+	return [ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connstr ];
+}
+
 # Starts psql on the node's host, and returns its Nvwal::Lab::Job.
 sub start_sql
 {
 	my ($self, $sql) = @_;
-	return $self->{host}->start(
-		[ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connstr ],
-		stdin => $sql);
+	return $self->{host}->start($self->_psql, stdin => $sql);
 }
 
 # Runs statements that must succeed, and returns rows as "a|b" lines.
+#
+# A new session costs a guest ten times as much as a query, so lone SELECTs share
+# one.  If that fails, a new session either succeeds or reports the error.
 sub sql
 {
 	my ($self, $sql) = @_;
-	return $self->start_sql($sql)->output;
+	my $last = '-- end of result';
+	my $rows;
+	$rows = $self->{host}->converse($self->_psql, "$sql\n;\\echo '$last'\n", $last)
+	  if $sql =~ /\ASELECT\b[^;\\]*\z/;
+	return $rows // $self->start_sql($sql)->output;
 }
 
 # Waits until a query returns true.
@@ -258,6 +275,32 @@ sub wal_position
 {
 	my ($self) = @_;
 	return $self->sql("SELECT pg_current_wal_flush_lsn() - '0/0'");
+}
+
+# Commits about so many megabytes of WAL that cost little to write or replay,
+# by default without waiting for a standby.  No two of its pages are alike.
+sub write_wal
+{
+	my ($self, $megabytes, $synchronous_commit) = @_;
+	$synchronous_commit //= 'local';
+	$self->sql(<<"END");
+SET synchronous_commit = '$synchronous_commit';
+DO \$\$ BEGIN FOR n IN 1 .. 4 * $megabytes LOOP
+	PERFORM pg_logical_emit_message(true, 'filler', repeat(md5(random()::text) || n % 10, 7944));
+	COMMIT;
+END LOOP; END \$\$;
+END
+	return;
+}
+
+# Makes this stopped node a standby of $source, without a slot.
+sub follow
+{
+	my ($self, $source) = @_;
+	$self->append('standby.signal', '');
+	return $self->configure(
+		primary_conninfo => $source->connstr . " application_name=$self->{name}",
+		primary_slot_name => '');
 }
 
 # Waits until this standby has replayed all that $primary has by now.

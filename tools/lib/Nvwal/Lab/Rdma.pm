@@ -40,7 +40,11 @@ sub new_primary
 	my ($node, %settings) = _place($host, @wanted);
 	$node->unpack_new_cluster('--wal-segsize=1');
 	$node->offer_rdma;
-	$node->configure(nvwal_size => '8MB', autovacuum => 'off', %settings);
+	$node->configure(
+		nvwal_size => '8MB',
+		shared_buffers => '16MB',
+		autovacuum => 'off',
+		%settings);
 	$node->start;
 	return $node;
 }
@@ -56,7 +60,7 @@ sub new_standby
 		$source,
 		(map { "--nvwal-$_=" . $settings{"nvwal_$_"} } qw(path size transport)),
 		$settings{nvwal_emulate} eq 'on' ? '--nvwal-emulate' : (),
-		'--create-slot',
+		qw(--no-manifest --create-slot),
 		'--slot=' . $node->name);
 	$node->offer_rdma;
 	$node->configure(%settings);
