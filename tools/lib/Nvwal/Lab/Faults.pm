@@ -1,0 +1,158 @@
+# The steps that tests of faults share.
+
+package Nvwal::Lab::Faults;
+
+use strict;
+use warnings;
+
+use Exporter 'import';
+use Test::More;
+
+use Nvwal::Lab::Load;
+use Nvwal::Lab::Network;
+use Nvwal::Lab::Rdma qw(METHODS);
+use Nvwal::Lab::Wait qw(wait_until);
+
+our @EXPORT_OK = qw(PATIENT ways_between set require_standbys streaming_ok
+  start_load end_load write_locally confirmed holds_ok times_logged timeout_ok);
+
+# Settings with which no server gives up on its peer until a test tells it to,
+# however slow the machine is, and with which each recovers quickly.
+sub PATIENT
+{
+	return (
+		wal_sender_timeout => 0,
+		wal_receiver_timeout => 0,
+		wal_retrieve_retry_interval => '500ms',
+		recovery_init_sync_method => 'syncfs');
+}
+
+# The Nvwal::Lab::Network there, and the one back.  Call it before any test.
+sub ways_between
+{
+	my ($here, $there) = @_;
+	plan skip_all => 'only the packets of Soft-RoCE can be lost at will'
+	  if !Nvwal::Lab::Network::is_in_software($here, $there);
+	return Nvwal::Lab::Network->new(from => $here, to => $there),
+	  Nvwal::Lab::Network->new(from => $there, to => $here);
+}
+
+# Changes the settings of a running server.
+sub set
+{
+	my ($node, %settings) = @_;
+	$node->configure(%settings);
+	return $node->reload;
+}
+
+# Makes commits wait for all these standbys, from the primary's next reload.
+sub require_standbys
+{
+	my ($primary, @standbys) = @_;
+	my $names = join ', ', map { $_->name } @standbys;
+	return $primary->configure(
+		synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
+}
+
+# Waits until a standby of each method is synchronous, and has confirmed all
+# that the primary has.
+sub streaming_ok
+{
+	my ($primary, $name) = @_;
+	my @methods = METHODS;
+	my $current =
+		'FROM pg_stat_replication JOIN pg_stat_nvwal_connections USING (pid)'
+	  . " WHERE sync_state = 'sync' AND state = 'streaming'"
+	  . ' AND flush_lsn = pg_current_wal_flush_lsn()';
+	my $found = wait_until(
+		$name,
+		sub {
+			$primary->sql("SELECT string_agg(rdma_method, ' ' ORDER BY rdma_method)"
+				  . " $current HAVING count(*) = " . @methods);
+		});
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is($found, join(' ', sort @methods), $name);
+}
+
+# A load that is under way.  Each of its commits needs several packets.
+sub start_load
+{
+	my ($primary, $from) = @_;
+	my $load = Nvwal::Lab::Load->start(
+		node => $primary,
+		from => $from // $primary->host,
+		row_bytes => 6000);
+	$load->wait_for_commits(40);
+	return $load;
+}
+
+# A commit that is waiting for a standby is not acknowledged by this.
+sub end_load
+{
+	my ($primary) = @_;
+	$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_activity'
+		  . " WHERE application_name = 'pgbench'");
+	return;
+}
+
+# Gives the walsenders several pages to send, without waiting for a standby.
+sub write_locally
+{
+	my ($primary) = @_;
+	$primary->sql(
+		"SELECT pg_logical_emit_message(false, 'lab', repeat('x', 30000), true)");
+	return;
+}
+
+# How far the primary believes each standby's WAL to be durable, by name.
+sub confirmed
+{
+	my ($primary) = @_;
+	return split /[|\n]/,
+	  $primary->sql("SELECT slot_name, restart_lsn - '0/0' FROM pg_replication_slots");
+}
+
+# Compares the clients' acknowledgements with each server.  A standby is given
+# time to replay, so the caller must keep it from fetching what it lacks.
+sub holds_ok
+{
+	my ($load, $when, @nodes) = @_;
+	my $commits = () = $load->acknowledged;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	for my $node (@nodes)
+	{
+		my $lost;
+		my $compare = sub { $lost = eval { [ $load->lost_by($node) ] } // [$@]; !@$lost };
+		eval { wait_until($node->name . ' has replayed its WAL', $compare) } or note $@;
+		is_deeply($lost, [],
+			"$when: " . $node->name . " holds all $commits acknowledged commits");
+	}
+	return;
+}
+
+sub times_logged
+{
+	my ($node, $text) = @_;
+	return scalar(() = $node->log_text =~ /\Q$text/g);
+}
+
+# Gives a server whose peers have fallen silent a short wal_sender_timeout or
+# wal_receiver_timeout, until that has ended as many streams.
+sub timeout_ok
+{
+	my ($node, $setting, $streams, $when) = @_;
+	my $message = {
+		wal_sender_timeout => 'terminating walsender process due to replication timeout',
+		wal_receiver_timeout => 'terminating walreceiver due to timeout'
+	}->{$setting};
+	my $name = "$when: $setting expires on " . $node->name;
+	my $expected = times_logged($node, $message) + $streams;
+
+	set($node, $setting => '3s');
+	my $expired = wait_until($name, sub { times_logged($node, $message) >= $expected });
+	set($node, $setting => 0);
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return ok($expired, $name);
+}
+
+1;

@@ -1,0 +1,96 @@
+# The way from one host to another, on which chosen packets can be lost.
+#
+#   my $way = Nvwal::Lab::Network->new(from => $alpha, to => $beta);
+#   $way->lose('rdma', 100);
+#   $way->mend;
+#
+# The loss is silent, and the sending kernel's netem does it.  An RDMA adapter
+# bypasses that, so it reaches Soft-RoCE alone.
+
+package Nvwal::Lab::Network;
+
+use strict;
+use warnings;
+
+use Carp;
+use JSON::PP qw(decode_json);
+
+my $TCP = 'match ip protocol 6 0xff';
+my $ROCE = 'match ip protocol 17 0xff match ip dport 4791 0xffff';
+
+# InfiniBand's opcodes.  Connections are made and ended by datagrams.
+my ($WRITE_FIRST, $WRITE_MIDDLE, $WRITE_LAST, $WRITE_ONLY, $DATAGRAM) =
+  map { "$ROCE match u8 $_ 0xff at 28" } qw(0x06 0x07 0x08 0x0a 0x64);
+
+my %FILTERS = (
+	all => [ $TCP, $ROCE ],
+	rdma => [$ROCE],
+	writes => [ $WRITE_FIRST, $WRITE_MIDDLE, $WRITE_LAST, $WRITE_ONLY ],
+
+	# A write of several packets then lands in part, and nothing after it does.
+	ends_of_writes => [$WRITE_LAST],
+
+	# An RDMA connection then works, but the peer never hears that it has ended.
+	farewells => [ $TCP, $DATAGRAM ]);
+
+# Arguments: from and to.  A host can be the "from" of one faulty way at a time.
+sub new
+{
+	my ($class, %args) = @_;
+	return bless {%args}, $class;
+}
+
+# Can packets between these hosts be lost at will?
+sub is_in_software
+{
+	my (@hosts) = @_;
+	return !grep { $_->rdma_device !~ /^rxe/ } @hosts;
+}
+
+# Starts to lose a percentage, by default all, of one kind of packet.
+sub lose
+{
+	my ($self, $kind, $percent) = @_;
+	my $filters = $FILTERS{$kind} // croak "no packets are called \"$kind\"";
+	my $device = 'dev ' . $self->{from}->interface;
+	my $target = 'match ip dst ' . $self->{to}->address;
+	my @commands = (
+		"qdisc add $device root handle 1: prio bands 2 priomap" . ' 0' x 16,
+		"qdisc add $device parent 1:2 netem loss " . ($percent // 100) . '%',
+		map { "filter add $device parent 1: protocol ip u32 $target $_ flowid 1:2" }
+		  @$filters);
+	$self->{from}->output(
+		[qw(tc -batch -)],
+		root => 1,
+		stdin => join('', map { "$_\n" } @commands));
+	return;
+}
+
+# Starts to count one kind of packet, and loses none.
+sub watch
+{
+	my ($self, $kind) = @_;
+	return $self->lose($kind, 0);
+}
+
+# How many packets of that kind have been lost, and how many have passed.
+sub lost { my ($self) = @_; return $self->_counters->{drops}; }
+sub passed { my ($self) = @_; return $self->_counters->{packets}; }
+
+sub _counters
+{
+	my ($self) = @_;
+	my $queues = $self->{from}
+	  ->output([ qw(tc -s -json qdisc show dev), $self->{from}->interface ]);
+	return (grep { $_->{kind} eq 'netem' } @{ decode_json($queues) })[0];
+}
+
+sub mend
+{
+	my ($self) = @_;
+	$self->{from}
+	  ->output([ qw(tc qdisc del root dev), $self->{from}->interface ], root => 1);
+	return;
+}
+
+1;
