@@ -4,6 +4,7 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
+use Nvwal::Test::Ctl qw(ctl fingerprint);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -48,6 +49,15 @@ crash_with_commit_in_ring();
 command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*corrupt/s],
 	[qr/--force/], 'without --force it only says what is at stake');
 ok(-e $node->marker, 'and changes nothing');
+
+my $before = fingerprint($node->marker, $node->ring);
+my $plan = ctl('discard', '--force', '--dry-run', -D => $node->data_dir);
+is("@$plan{qw(exit remove_marker blank_ring may_lose_commits)}", '0 1 1 1', 'a dry run gives the plan');
+is(fingerprint($node->marker, $node->ring), $before, 'and overrides --force');
+{
+	local $ENV{PGDATA} = $node->data_dir;
+	command_fails_like([ 'nvwalctl', 'discard', '--force' ], qr/neither/, 'PGDATA does not choose what to discard');
+}
 
 discard_copy('crashed');
 command_like([ @directory, '--force' ], qr/holds [1-9].*Discarded/s, 'with --force it discards');

@@ -7,150 +7,155 @@
  */
 #include "postgres_fe.h"
 
-#include <signal.h>
-#include <unistd.h>
-
-#include "common/logging.h"
-#include "core/frontend/report.h"
-#include "core/ring/claim.h"
-#include "core/ring/files.h"
+#include "core/frontend/options.h"
 #include "core/ring/header.h"
-#include "core/ring/peek.h"
-#include "tools/nvwalctl/nvwalctl.h"
+#include "tools/nvwalctl/directory.h"
+#include "tools/nvwalctl/output.h"
 
-static void
-require_stopped(const char *data_directory)
+/* A copy of a directory has the same marker as the original, which may be running. */
+static bool
+belongs_elsewhere(NvwalRing *ring, const char *path, const NvwalMarker *marker,
+				  const Directory *directory)
 {
-	char text[32] = {0};
-	NvwalError ignored;
-	pid_t pid;
-
-	if (access(psprintf("%s/global/pg_control", data_directory), R_OK) != 0)
-		pg_fatal("could not use \"%s\" as a data directory: %m", data_directory);
-
-	/* A single-user server writes its process ID negated. */
-	NvwalReadFile(psprintf("%s/postmaster.pid", data_directory), text, sizeof(text) - 1, 0,
-				  &ignored);
-	pid = abs(atoi(text));
-	if (pid == 0 || kill(pid, 0) != 0)
-		return;
-	pg_log_error("a server (PID %d) is running in \"%s\"", (int) pid, data_directory);
-	pg_log_error_hint("Stop it first.");
-	exit(NVWALCTL_FAILED);
+	if (!PeekRingAt(ring, path, marker) || !NvwalOwnedElsewhere(ring, directory->path))
+		return false;
+	Say("Ring \"%s\" belongs to directory \"%s\", and is left alone.", path,
+		ring->shared->state.owner);
+	return true;
 }
 
 /*
  * Open the ring and say what it holds.  Returns false if there is nothing to
- * discard.  If a directory's marker led us here, only that directory's ring may
- * go, and a copy of a directory has the same marker as the original.
+ * discard.  If a marker led us here, only that marker's ring may go.
  */
 static bool
-examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker,
-			 const char *data_directory)
+examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker)
 {
 	const NvwalState *state = &ring->shared->state;
 	NvwalError err;
 	bool found;
 
-	if (marker != NULL && NvwalPeekRing(ring, marker) && NvwalOwnedElsewhere(ring, data_directory))
-	{
-		printf("Ring \"%s\" belongs to directory \"%s\", and is left alone.\n", path, state->owner);
-		return false;
-	}
-	if (!NvwalMediumOpen(&ring->medium, path, NVWAL_OPEN_EMULATE, &err))
+	if (!OpenRing(ring, path, 0, &err))
 	{
 		if (marker == NULL || err.errnum != ENOENT)
-			NvwalFatal(&err);
-		printf("Ring \"%s\" is missing.\n", path);
+			Fail(&err);
+		Say("Ring \"%s\" is missing.", path);
 		return false;
 	}
 	if (!NvwalRingLoad(ring, &found, &err))
 	{
 		/* A newer format, or someone else's file, is not ours to give up. */
 		if (err.kind != NVWAL_ERROR_DAMAGED && (found || marker == NULL))
-			NvwalFatal(&err);
-		printf(found ? "Ring \"%s\" is damaged, so what it holds is unknown.\n"
-					 : "\"%s\" cannot be read as a ring, and is left alone.\n",
-			   path);
+			Fail(&err);
+		ring->capacity = 0;
+		Say(found ? "Ring \"%s\" is damaged, so what it holds is unknown."
+				  : "\"%s\" cannot be read as a ring, and is left alone.",
+			path);
 		return found;
 	}
 
 	if (!found)
-		printf("Ring \"%s\" is blank already.\n", path);
+		Say("Ring \"%s\" is blank already.", path);
 	else if (marker != NULL && memcmp(marker->token, state->token, NVWAL_TOKEN_SIZE) != 0)
-		printf("Ring \"%s\" is not the one that this directory was using, and is left alone.\n",
-			   path);
+		Say("Ring \"%s\" is not the one that this directory was using, and is left alone.", path);
 	else
 	{
-		printf("Ring \"%s\" holds " UINT64_FORMAT " bytes of undrained WAL of directory \"%s\".\n",
-			   path, NvwalRingDurable(ring) - NvwalRingDrained(ring), state->owner);
+		Say("Ring \"%s\" holds " UINT64_FORMAT " bytes of undrained WAL of directory \"%s\".", path,
+			UndrainedBytes(ring), state->owner);
 		return true;
 	}
 	return false;
 }
 
-static void
-warn_of_loss(void)
+/* What is there to give up? */
+typedef struct Plan
 {
-	printf("Commits that are only in the ring will be lost.  The data directory that was\n"
-		   "using it may be left corrupt, as after pg_resetwal, because its pages can be\n"
-		   "newer than its pg_wal.  If it is still needed, fail over or restore a backup\n"
-		   "instead; failing that, dump it and restore the dump into a new cluster.\n");
+	const Directory *directory; /* or NULL */
+	const char *ring_path;		/* or NULL */
+	bool remove_marker;
+	bool blank_ring;
+} Plan;
+
+static Plan
+plan_for_directory(const Directory *directory, NvwalRing *ring)
+{
+	Plan plan = {.directory = directory, .ring_path = directory->given_ring};
+	NvwalMarker marker;
+	NvwalError err;
+	bool readable;
+
+	RequireStopped(directory);
+	readable = NvwalMarkerRead(directory->wal_path, &marker, &plan.remove_marker, &err);
+	if (!readable && err.kind != NVWAL_ERROR_DAMAGED)
+		Fail(&err);
+	Say("Data directory \"%s\" %s.", directory->path,
+		plan.remove_marker ? "was not shut down cleanly, and needs its ring" : "needs no ring");
+
+	if (plan.ring_path != NULL)
+		plan.blank_ring = examine_ring(ring, plan.ring_path, NULL);
+	else if (plan.remove_marker && readable)
+	{
+		plan.ring_path = FindRing(directory);
+		plan.blank_ring = !belongs_elsewhere(ring, plan.ring_path, &marker, directory) &&
+			examine_ring(ring, plan.ring_path, &marker);
+	}
+	return plan;
 }
 
-/* A file was opened as if it were persistent memory, and may not be. */
-static bool
-blank(const NvwalRing *ring, NvwalError *err)
+static Plan
+plan_for_ring(const char *path, NvwalRing *ring)
 {
-	const NvwalMedium *medium = &ring->medium;
+	return (Plan){.ring_path = path, .blank_ring = examine_ring(ring, path, NULL)};
+}
 
-	return NvwalRingDiscard(ring, err) &&
-		(medium->is_device || NvwalSyncFile(medium->fd, medium->path, err));
+static void
+output_plan(const Plan *plan, const NvwalRing *ring)
+{
+	bool known = plan->blank_ring && RingIsLoaded(ring);
+	bool may_lose = plan->remove_marker ||
+		(plan->blank_ring && (!known || (ring->shared->state.flags & NVWAL_IN_USE)));
+
+	OutputText("directory", plan->directory != NULL ? plan->directory->path : NULL);
+	OutputText("ring_path", plan->ring_path);
+	OutputBool("remove_marker", plan->remove_marker);
+	OutputBool("blank_ring", plan->blank_ring);
+	if (known)
+		OutputNumber("undrained_bytes", UndrainedBytes(ring));
+	else
+		OutputText("undrained_bytes", NULL);
+	OutputBool("may_lose_commits", may_lose);
+
+	if (may_lose)
+		Say("Commits that are only in the ring will be lost.  The data directory that was\n"
+			"using it may be left corrupt, as after pg_resetwal, because its pages can be\n"
+			"newer than its pg_wal.  If it is still needed, fail over or restore a backup\n"
+			"instead; failing that, dump it and restore the dump into a new cluster.");
 }
 
 int
 RunDiscard(const Arguments *arguments)
 {
-	static NvwalShared shared;
-	NvwalRing ring = {.shared = &shared};
-	NvwalMarker marker;
+	NvwalRing *ring = NewRing();
+	Plan plan = arguments->directory != NULL
+		? plan_for_directory(OpenDirectory(arguments), ring)
+		: plan_for_ring(NvwalResolvePath(arguments->ring_path, "."), ring);
 	NvwalError err;
-	char *wal_directory = NULL;
-	bool marker_readable = false;
-	bool has_marker = false;
-	bool has_ring = false;
 
-	if (arguments->data_directory != NULL)
-	{
-		require_stopped(arguments->data_directory);
-		wal_directory = psprintf("%s/pg_wal", arguments->data_directory);
-		marker_readable = NvwalMarkerRead(wal_directory, &marker, &has_marker, &err);
-		if (!marker_readable && err.kind != NVWAL_ERROR_DAMAGED)
-			NvwalFatal(&err);
-		printf("Data directory \"%s\" %s.\n", arguments->data_directory,
-			   has_marker ? "was not shut down cleanly, and needs its ring" : "needs no ring");
-	}
-	if (arguments->ring_path != NULL)
-		has_ring = examine_ring(&ring, arguments->ring_path, NULL, NULL);
-	else if (has_marker && marker_readable)
-		has_ring = examine_ring(&ring, marker.ring_path, &marker, arguments->data_directory);
-
-	if (!has_marker && !has_ring)
+	OutputBool("dry_run", arguments->dry_run);
+	output_plan(&plan, ring);
+	if (arguments->dry_run || (!plan.remove_marker && !plan.blank_ring))
 		return NVWALCTL_OK;
-	if (has_marker || shared.state.capacity == 0 || (shared.state.flags & NVWAL_IN_USE))
-		warn_of_loss();
-	fflush(stdout);
 	if (!arguments->force)
 	{
-		pg_log_error("nothing was discarded");
-		pg_log_error_hint("If you accept that, run this again with --force.");
-		return NVWALCTL_FAILED;
+		NvwalFail(&err, NVWAL_ERROR_REFUSED, "nothing was discarded");
+		NvwalHint(&err, "If you accept that, run this again with --force.");
+		Fail(&err);
 	}
 
 	/* The ring goes first: while the marker is there, running this again works. */
-	if ((has_ring && !blank(&ring, &err)) ||
-		(has_marker && !NvwalMarkerRemove(wal_directory, &err)))
-		NvwalFatal(&err);
-	printf("Discarded.\n");
+	if ((plan.blank_ring && !NvwalRingDiscard(ring, &err)) ||
+		(plan.remove_marker && !NvwalMarkerRemove(plan.directory->wal_path, &err)))
+		Fail(&err);
+	Say("Discarded.");
 	return NVWALCTL_OK;
 }

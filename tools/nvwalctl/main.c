@@ -7,58 +7,210 @@
 #include "common/logging.h"
 #include "core/frontend/options.h"
 #include "tools/nvwalctl/nvwalctl.h"
+#include "tools/nvwalctl/output.h"
+
+/* A letter stands for each option, though only -D, -f, -n and -o can be typed. */
+static const struct option long_options[] = {
+	{"pgdata", required_argument, NULL, 'D'},
+	{"nvwal-path", required_argument, NULL, 'p'},
+	{"nvwal-size", required_argument, NULL, 's'},
+	{"nvwal-emulate", no_argument, NULL, 'e'},
+	{"rdma", no_argument, NULL, 'r'},
+	{"output", required_argument, NULL, 'o'},
+	{"force", no_argument, NULL, 'f'},
+	{"dry-run", no_argument, NULL, 'n'},
+	{"json", no_argument, NULL, 'j'},
+	{NULL, 0, NULL, 0},
+};
+
+typedef struct Command
+{
+	const char *name;
+	int (*run)(const Arguments *arguments);
+	const char *options; /* the letters of those that it takes */
+	OutputStyle style;	 /* without --json */
+	int failure;		 /* the exit status if it cannot do its job */
+} Command;
+
+static const Command commands[] = {
+	{"check", RunCheck, "jpser", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
+	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
+	{"drain", RunDrain, "jDpon", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"discard", RunDiscard, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+};
 
 static const char *progname;
+static const Command *command;
+
+/* Each option's argument, by its letter: "" if it takes none, NULL if not given. */
+static const char *given[128];
 
 static void
 usage(void)
 {
-	printf("%s looks after the WAL ring of a server that is not running.\n\n", progname);
+	printf("%s examines and looks after a WAL ring.\n\n", progname);
 	printf("Usage:\n");
-	printf("  %s discard [-D DATADIR] [--nvwal-path=PATH] [--force]\n", progname);
+	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-emulate] [--rdma]\n", progname);
+	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
+	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
+	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
+	printf("  %s drain   --nvwal-path=PATH -o FOLDER [-n]\n", progname);
+	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
+	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
+	printf("  check                  is this file or device fit for a ring?\n");
+	printf("  status                 is the directory running, safe to copy, or in trouble?\n");
+	printf("  inspect                show a ring's header and its WAL records\n");
+	printf("  drain                  move a stopped server's WAL from its ring into pg_wal\n");
+	printf("  disable                drain, and remove the settings, for stock PostgreSQL\n");
 	printf("  discard                give up a ring, or go on without one that is lost\n");
 	printf("\nOptions:\n");
-	printf("  -D, --pgdata=DATADIR   data directory that is to do without its ring\n");
-	printf("      --nvwal-path=PATH  the ring (default: the one that DATADIR was using)\n");
-	printf("  -f, --force            do it; without this, only say what would be lost\n");
+	printf("  -D, --pgdata=DIR       data directory, or that of its postgresql.conf (default:\n"
+		   "                         $PGDATA, except for discard and with --nvwal-path)\n");
+	printf("      --nvwal-path=PATH  the ring (default: the one that DIR was using)\n");
+	printf("      --nvwal-size=SIZE  size to check for, in MB or with a unit (default: 1GB)\n");
+	printf("      --nvwal-emulate    check for a trial without persistent memory\n");
+	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
+	printf("  -o, --output=FOLDER    copy the WAL into this folder of segments instead\n");
+	printf("  -f, --force            discard; without this, only say what would be lost\n");
+	printf("  -n, --dry-run          say what would be done, and change nothing\n");
+	printf("      --json             print one JSON object\n");
 	printf("  -V, --version          output version information, then exit\n");
 	printf("  -?, --help             show this help, then exit\n");
-	printf("\nThe exit status is 0 if the command was carried out, and 1 if not.\n");
+	printf("\nExit status:\n");
+	printf("  status                 0 running or safe to copy, 1 stopped and needs its ring,\n"
+		   "                         2 a start would be refused, 3 could not tell\n");
+	printf("  the other commands     0 done (check: fit), 1 not\n");
 }
 
 pg_noreturn static void
 wrong_usage(void)
 {
 	pg_log_error_hint("Try \"%s --help\" for more information.", progname);
-	exit(NVWALCTL_FAILED);
+	exit(command != NULL ? command->failure : NVWALCTL_FAILED);
+}
+
+#define usage_error(...) \
+	do \
+	{ \
+		pg_log_error(__VA_ARGS__); \
+		wrong_usage(); \
+	} while (0)
+
+static void
+answer_help_or_version(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++)
+	{
+		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-?") == 0)
+			usage();
+		else if (strcmp(argv[i], "--version") == 0 || strcmp(argv[i], "-V") == 0)
+			puts("nvwalctl (PostgreSQL) " PG_VERSION);
+		else
+			continue;
+		exit(NVWALCTL_OK);
+	}
+}
+
+/* Fill in "given" and "command", and leave optind after the command's name. */
+static void
+read_command_line(int argc, char **argv)
+{
+	int option;
+
+	/* The exit status for a wrong option depends on the command, which may follow it. */
+	while ((option = getopt_long(argc, argv, "D:fno:", long_options, NULL)) != -1)
+		given[option] = optarg != NULL ? optarg : "";
+	for (size_t i = 0; optind < argc && i < lengthof(commands); i++)
+	{
+		if (strcmp(argv[optind], commands[i].name) == 0)
+			command = &commands[i];
+	}
+
+	if (given['?'] != NULL)
+		wrong_usage();
+	if (optind == argc)
+		usage_error("no command specified");
+	if (command == NULL)
+		usage_error("unrecognized command \"%s\"", argv[optind]);
+	optind++;
+}
+
+static void
+check_options(void)
+{
+	for (const struct option *option = long_options; option->name != NULL; option++)
+	{
+		const char *value = given[option->val];
+
+		if (value != NULL && strchr(command->options, option->val) == NULL)
+			usage_error("option --%s does not apply to %s", option->name, command->name);
+		if (value != NULL && value[0] == '\0' && option->has_arg == required_argument)
+			usage_error("option --%s must not be empty", option->name);
+	}
+}
+
+/* Settle what the command is to work on. */
+static void
+choose_target(Arguments *arguments)
+{
+	const char *pgdata = getenv("PGDATA");
+	bool has_ring = arguments->ring_path != NULL;
+
+	if (command->run == RunCheck || arguments->output != NULL)
+	{
+		if (!has_ring || arguments->ring_path[0] == '\0')
+			usage_error("no ring specified");
+		if (arguments->directory != NULL)
+			usage_error("options --pgdata and --output cannot be used together");
+		return;
+	}
+
+	/* What discard destroys must be named. */
+	if (arguments->directory == NULL && !has_ring && command->run != RunDiscard && pgdata != NULL &&
+		pgdata[0] != '\0')
+		arguments->directory = pgdata;
+	if (arguments->directory != NULL)
+		return;
+	if (command->run == RunInspect || command->run == RunDiscard)
+	{
+		if (!has_ring)
+			usage_error("neither a data directory nor a ring specified");
+	}
+	else if (command->run == RunDrain && has_ring)
+		usage_error("neither a data directory nor an --output folder specified");
+	else
+		usage_error("no data directory specified");
 }
 
 static Arguments
-parse_options(int argc, char **argv)
+parse_arguments(int argc, char **argv)
 {
-	static const struct option long_options[] = {
-		{"pgdata", required_argument, NULL, 'D'},
-		{"nvwal-path", required_argument, NULL, NVWAL_OPTION_PATH},
-		{"force", no_argument, NULL, 'f'},
-		{NULL, 0, NULL, 0},
-	};
-	Arguments arguments = {0};
+	Arguments arguments = {.argv0 = argv[0]};
 	NvwalOptions ring = {0};
-	int option;
 
-	while ((option = getopt_long(argc, argv, "D:f", long_options, NULL)) != -1)
-	{
-		if (option == 'D')
-			arguments.data_directory = optarg;
-		else if (option == 'f')
-			arguments.force = true;
-		else if (!NvwalParseOption(&ring, option, optarg))
-			wrong_usage();
-	}
-	if (ring.path != NULL)
-		arguments.ring_path = NvwalResolvePath(
-			ring.path, arguments.data_directory != NULL ? arguments.data_directory : ".");
+	read_command_line(argc, argv);
+	check_options();
+	if (command->run == RunCheck && given['p'] == NULL && optind < argc)
+		given['p'] = argv[optind++];
+	if (optind < argc && (command->run != RunInspect || argv[optind][0] != '-'))
+		usage_error("too many command-line arguments (first is \"%s\")", argv[optind]);
+	if (given['s'] != NULL)
+		NvwalParseOption(&ring, NVWAL_OPTION_SIZE, given['s']);
+
+	arguments.directory = given['D'];
+	arguments.ring_path = given['p'];
+	arguments.output = given['o'];
+	arguments.waldump_options = argv + optind;
+	arguments.size_mb = ring.size_mb;
+	arguments.emulate = given['e'] != NULL;
+	arguments.rdma = given['r'] != NULL;
+	arguments.force = given['f'] != NULL;
+	arguments.dry_run = given['n'] != NULL;
+	arguments.json = given['j'] != NULL;
+	choose_target(&arguments);
 	return arguments;
 }
 
@@ -69,31 +221,9 @@ main(int argc, char **argv)
 
 	pg_logging_init(argv[0]);
 	progname = get_progname(argv[0]);
+	answer_help_or_version(argc, argv);
+	arguments = parse_arguments(argc, argv);
 
-	for (int i = 1; i < argc; i++)
-	{
-		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-?") == 0)
-		{
-			usage();
-			return NVWALCTL_OK;
-		}
-		if (strcmp(argv[i], "--version") == 0 || strcmp(argv[i], "-V") == 0)
-		{
-			puts("nvwalctl (PostgreSQL) " PG_VERSION);
-			return NVWALCTL_OK;
-		}
-	}
-
-	arguments = parse_options(argc, argv);
-	if (optind == argc)
-		pg_log_error("no command specified");
-	else if (strcmp(argv[optind], "discard") != 0)
-		pg_log_error("unrecognized command \"%s\"", argv[optind]);
-	else if (optind + 1 < argc)
-		pg_log_error("too many command-line arguments (first is \"%s\")", argv[optind + 1]);
-	else if (arguments.data_directory == NULL && arguments.ring_path == NULL)
-		pg_log_error("neither a data directory nor a ring specified");
-	else
-		return RunDiscard(&arguments);
-	wrong_usage();
+	OutputBegin(arguments.json ? OUTPUT_JSON : command->style, command->failure);
+	return OutputEnd(command->run(&arguments));
 }

@@ -8,13 +8,34 @@
 #define NVWALCTL_OK 0
 #define NVWALCTL_FAILED 1 /* or refused; also a wrong command line */
 
+/* "status" exits as a monitoring plug-in does. */
+#define NVWALCTL_WARNING 1
+#define NVWALCTL_CRITICAL 2
+#define NVWALCTL_UNKNOWN 3
+
+/* A path or size that was not given is NULL or 0. */
 typedef struct Arguments
 {
-	const char *data_directory; /* NULL if not given */
-	const char *ring_path;		/* absolute; NULL if not given */
+	const char *argv0;
+	const char *directory;
+	const char *ring_path; /* as typed: a relative one may lie in the directory */
+	const char *output;
+	char **waldump_options; /* ends with NULL */
+	int size_mb;
+	bool emulate;
+	bool rdma;
 	bool force;
+	bool dry_run;
+	bool json;
 } Arguments;
 
+/* Each returns the exit status, unless it ends in Fail(). */
+extern int RunCheck(const Arguments *arguments);
+extern int RunStatus(const Arguments *arguments);
+extern int RunInspect(const Arguments *arguments);
+extern int RunDrain(const Arguments *arguments);
+extern int RunRescue(const Arguments *arguments); /* drain --output */
+extern int RunDisable(const Arguments *arguments);
 extern int RunDiscard(const Arguments *arguments);
 
 #endif /* NVWALCTL_H */

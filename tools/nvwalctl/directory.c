@@ -1,0 +1,141 @@
+/*
+ * directory.c
+ *	  Finding a data directory, its configuration, its ring and its server.
+ */
+#include "postgres_fe.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/file_perm.h"
+#include "core/frontend/options.h"
+#include "core/ring/files.h"
+#include "tools/nvwalctl/directory.h"
+#include "tools/nvwalctl/output.h"
+
+static char *
+real_path(const char *path)
+{
+	char *real = realpath(path, NULL);
+	NvwalError err;
+
+	if (real != NULL)
+		return real;
+	NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not use \"%s\" as a data directory: %m", path);
+	Fail(&err);
+}
+
+static bool
+has_control_file(const char *path)
+{
+	return access(psprintf("%s/global/pg_control", path), R_OK) == 0;
+}
+
+pg_noreturn static void
+not_a_data_directory(const char *path)
+{
+	NvwalError err;
+
+	NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not use \"%s\" as a data directory: %m", path);
+	NvwalDetail(&err, "Its file \"global/pg_control\" cannot be read.");
+	if (access(psprintf("%s/%s", path, NVWAL_MARKER_FILE), F_OK) == 0)
+		NvwalHint(&err, "If it is nvwal-receivewal's, run: nvwal-receivewal -D \"%s\" --drain",
+				  path);
+	Fail(&err);
+}
+
+/* Like pg_ctl, take either a data directory or the directory of its postgresql.conf. */
+Directory *
+OpenDirectory(const Arguments *arguments)
+{
+	Directory *directory = pg_malloc0_object(Directory);
+	Config *config = &directory->config;
+	NvwalError *problem = &directory->config_error;
+	char *path = real_path(arguments->directory);
+	bool complete = ReadConfig(config, psprintf("%s/postgresql.conf", path), true, problem);
+
+	if (!has_control_file(path) && ConfigValue(config, "data_directory")[0] != '\0')
+		path = real_path(ConfigValue(config, "data_directory"));
+	if (!has_control_file(path))
+		not_a_data_directory(path);
+
+	directory->path = path;
+	directory->wal_path = psprintf("%s/pg_wal", path);
+	directory->config_complete =
+		ReadConfig(config, psprintf("%s/postgresql.auto.conf", path), false, problem) && complete;
+	if (arguments->ring_path != NULL)
+		directory->given_ring = NvwalResolvePath(arguments->ring_path, path);
+	return directory;
+}
+
+/*
+ * Where to look for the directory's ring, or NULL.  The setting is right if the
+ * ring or the directory has moved; the marker is right if the setting has been
+ * dropped or changed, or was given on the server's command line.
+ */
+const char *
+FindRing(const Directory *directory)
+{
+	const char *setting = ConfigValue(&directory->config, "nvwal_path");
+	const char *configured = setting[0] != '\0' ? NvwalResolvePath(setting, directory->path) : NULL;
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+	NvwalMarker marker;
+	NvwalError ignored;
+	bool found;
+
+	if (directory->given_ring != NULL)
+		return directory->given_ring;
+	if (!NvwalMarkerRead(directory->wal_path, &marker, &found, &ignored) || !found ||
+		(configured != NULL && PeekRingAt(&ring, configured, &marker)))
+		return configured;
+	return pg_strdup(marker.ring_path);
+}
+
+/* The process in postmaster.pid, if it exists; else 0. */
+pid_t
+RunningServer(const Directory *directory)
+{
+	char text[32] = {0};
+	NvwalError ignored;
+	pid_t pid;
+
+	/* A single-user server writes its process ID negated. */
+	NvwalReadFile(psprintf("%s/postmaster.pid", directory->path), text, sizeof(text) - 1, 0,
+				  &ignored);
+	pid = abs(atoi(text));
+	return pid != 0 && kill(pid, 0) == 0 ? pid : 0;
+}
+
+void
+RequireStopped(const Directory *directory)
+{
+	pid_t pid = RunningServer(directory);
+	NvwalError err;
+
+	if (pid == 0)
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "a server (PID %d) is running in \"%s\"", (int) pid,
+			  directory->path);
+	NvwalHint(&err, "Stop it first.");
+	Fail(&err);
+}
+
+/* See to it that the server can use the files that we make. */
+void
+PrepareToWrite(const Directory *directory)
+{
+	struct stat st;
+	NvwalError err;
+
+	if (stat(directory->path, &st) != 0 || st.st_uid != geteuid())
+	{
+		NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" belongs to another user",
+				  directory->path);
+		NvwalHint(&err, "Run this as the user who owns it.");
+		Fail(&err);
+	}
+	SetDataDirectoryCreatePerm((int) st.st_mode);
+	umask(pg_mode_mask);
+}

@@ -1,0 +1,164 @@
+/*
+ * disable.c
+ *	  nvwalctl disable: leave a directory that stock PostgreSQL can start.
+ *
+ * The settings go last.  Stock PostgreSQL does not know the marker, and they are
+ * all that keeps it from starting without the ring's commits.
+ */
+#include "postgres_fe.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/logging.h"
+#include "common/string.h"
+#include "core/ring/files.h"
+#include "lib/stringinfo.h"
+#include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/output.h"
+
+static bool
+same_file(const char *a, const char *b)
+{
+	char first[PATH_MAX];
+	char second[PATH_MAX];
+
+	return realpath(a, first) != NULL && realpath(b, second) != NULL && strcmp(first, second) == 0;
+}
+
+/* The first of nvwal's settings on that line of the file, or on any line if "line" is 0. */
+static const Setting *
+find_setting(const Config *config, const char *file, int line)
+{
+	for (int i = 0; i < config->count; i++)
+	{
+		const Setting *setting = &config->settings[i];
+
+		if (IsNvwalSetting(setting) && (line == 0 || setting->line == line) &&
+			same_file(setting->file, file))
+			return setting;
+	}
+	return NULL;
+}
+
+/* Find out, before anything changes, that the file behind any links can be replaced. */
+static void
+require_writable(const char *file)
+{
+	char path[PATH_MAX];
+	NvwalError err;
+
+	if (realpath(file, path) != NULL && access(path, W_OK) == 0)
+	{
+		get_parent_directory(path);
+		if (access(path, W_OK) == 0)
+			return;
+	}
+	NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not change configuration file \"%s\": %m", file);
+	NvwalHint(&err,
+			  "Let this user write to it and to its directory; or run \"nvwalctl drain\", and "
+			  "then remove the nvwal_ settings yourself.");
+	Fail(&err);
+}
+
+static bool
+read_other_lines(const Config *config, const char *path, StringInfo kept, NvwalError *err)
+{
+	FILE *stream = fopen(path, "r");
+	bool ok = stream != NULL;
+
+	for (int line = 1, length = 0; ok && pg_get_line_append(stream, kept, NULL); line++)
+	{
+		if (find_setting(config, path, line) != NULL)
+			kept->len = length;
+		length = kept->len;
+	}
+	if (!ok || ferror(stream))
+		ok = NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not read file \"%s\": %m", path);
+	if (stream != NULL)
+		fclose(stream);
+	return ok;
+}
+
+/* Replace the file, durably and whole, by one with the same mode and no nvwal settings. */
+static bool
+rewrite(const Config *config, const char *file, NvwalError *err)
+{
+	char path[PATH_MAX];
+	StringInfoData kept;
+	struct stat st;
+
+	if (realpath(file, path) == NULL || stat(path, &st) != 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not stat file \"%s\": %m", file);
+	initStringInfo(&kept);
+	if (!read_other_lines(config, path, &kept, err) ||
+		!NvwalCreateFile(path, kept.data, kept.len, err))
+		return false;
+
+	if (chown(path, (uid_t) -1, st.st_gid) != 0)
+		pg_log_warning("could not keep the group of file \"%s\": %m", path);
+	return chmod(path, st.st_mode & ALLPERMS) == 0 ||
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not set permissions of file \"%s\": %m", path);
+}
+
+static void
+output_setting(const Setting *setting, bool dry_run)
+{
+	OutputObject(NULL);
+	OutputText("name", setting->name);
+	OutputText("value", setting->value);
+	OutputText("file", setting->file);
+	OutputNumber("line", setting->line);
+	OutputClose();
+	Say("%s %s = '%s' from \"%s\", line %d.", dry_run ? "Would remove" : "Removed", setting->name,
+		setting->value, setting->file, setting->line);
+}
+
+static void
+remove_settings(const Config *config, bool dry_run)
+{
+	NvwalError err;
+
+	OutputList("settings");
+	for (int i = 0; i < config->count; i++)
+	{
+		const Setting *setting = &config->settings[i];
+
+		/* A file may be included twice, and its line numbers hold only for one rewrite. */
+		if (find_setting(config, setting->file, setting->line) != setting)
+			continue;
+		if (!dry_run && find_setting(config, setting->file, 0) == setting &&
+			!rewrite(config, setting->file, &err))
+			Fail(&err);
+		output_setting(setting, dry_run);
+	}
+	OutputClose();
+}
+
+int
+RunDisable(const Arguments *arguments)
+{
+	Directory *directory = OpenDirectory(arguments);
+	const Config *config = &directory->config;
+
+	if (!directory->config_complete)
+	{
+		NvwalHint(&directory->config_error,
+				  "If the configuration is kept elsewhere, give -D the directory of "
+				  "postgresql.conf, such as /etc/postgresql/%s/main.",
+				  PG_MAJORVERSION);
+		Fail(&directory->config_error);
+	}
+	for (int i = 0; i < config->count; i++)
+	{
+		if (IsNvwalSetting(&config->settings[i]))
+			require_writable(config->settings[i].file);
+	}
+
+	DrainDirectory(directory, arguments->dry_run);
+	remove_settings(config, arguments->dry_run);
+	if (!arguments->dry_run)
+		Say("Stock PostgreSQL can start \"%s\" now.", directory->path);
+	return NVWALCTL_OK;
+}

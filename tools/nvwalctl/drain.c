@@ -1,0 +1,128 @@
+/*
+ * drain.c
+ *	  nvwalctl drain: move a stopped server's WAL from its ring into pg_wal.
+ *
+ * These are the first steps of a server's start, under the same rules, so they
+ * too can be cut short at any point and run again.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "common/logging.h"
+#include "core/ring/claim.h"
+#include "core/ring/files.h"
+#include "core/ring/health.h"
+#include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/output.h"
+
+/* Will the archiver want a standby's segments? */
+static bool archive_always;
+
+/*
+ * Set a full segment's archive status, as the server would have.  Without one, it
+ * would be archived only when a checkpoint wanted to remove it, after later ones.
+ * A server that does not archive ignores ".ready".
+ */
+static void
+set_archive_status(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
+				   bool primary)
+{
+	char name[MAXFNAMELEN];
+	char *ready;
+	char *done;
+	NvwalError err;
+
+	XLogFileName(name, timeline, segno, segments->segment_size);
+	ready = psprintf("%s/archive_status/%s.ready", segments->directory, name);
+	done = psprintf("%s/archive_status/%s.done", segments->directory, name);
+	if (access(ready, F_OK) != 0 && access(done, F_OK) != 0 &&
+		!NvwalCreateFile(primary || archive_always ? ready : done, NULL, 0, &err))
+		pg_log_warning("%s", err.message);
+}
+
+/* Replay can overtake a restarted stream, and a restartpoint then removes its file. */
+static bool
+was_removed(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
+{
+	char path[MAXPGPATH];
+
+	NvwalSegmentPath(segments, timeline, segno, path);
+	return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static void
+release(const Directory *directory, const NvwalRing *ring, NvwalSegments *segments)
+{
+	NvwalError err;
+
+	/* If we cannot tell, ".ready" is the side that loses nothing. */
+	archive_always = !directory->config_complete ||
+		pg_strcasecmp(ConfigValue(&directory->config, "archive_mode"), "always") == 0;
+	segments->finished = set_archive_status;
+	segments->was_removed = was_removed;
+	if (NvwalReleaseRing(ring, segments, &err))
+		return;
+	NvwalHint(&err,
+			  "Nothing is lost: the ring keeps what it could not drain.  Put this right, and "
+			  "run the command again.");
+	Fail(&err);
+}
+
+static void
+drain_ring(const Directory *directory, const NvwalRing *ring, NvwalSegments *segments, bool dry_run)
+{
+	XLogRecPtr from = NvwalRingDrained(ring);
+	XLogRecPtr to = NvwalRingDurable(ring);
+
+	if (ring->shared->state.shutdowns.device != 0 && NvwalCountShutdowns(&ring->medium).device == 0)
+		pg_log_warning("could not read the unsafe shutdown count of ring \"%s\"",
+					   ring->medium.path);
+	if (!dry_run)
+		release(directory, ring, segments);
+
+	OutputRange(ring->medium.path, from, to);
+	Say("%s " UINT64_FORMAT " bytes of WAL, from %X/%X to %X/%X, out of ring \"%s\" into \"%s\".",
+		dry_run ? "Would drain" : "Drained", to - from, LSN_FORMAT_ARGS(from), LSN_FORMAT_ARGS(to),
+		ring->medium.path, directory->wal_path);
+}
+
+/* Return only if the directory then needs no ring.  One that was drained stays locked. */
+void
+DrainDirectory(const Directory *directory, bool dry_run)
+{
+	NvwalRing *ring = NewRing();
+	Judgement judgement;
+	NvwalError err;
+
+	OutputBool("dry_run", dry_run);
+	OutputText("directory", directory->path);
+	RequireStopped(directory);
+	PrepareToWrite(directory);
+
+	judgement = Judge(directory, ring, 0);
+	if (judgement.refused && !judgement.self_contained)
+		Fail(&judgement.refusal);
+	if (judgement.says.needs_ring)
+	{
+		drain_ring(directory, ring, &judgement.segments, dry_run);
+		return;
+	}
+
+	/* A marker that came with a backup means nothing, and would stop pg_resetwal. */
+	if (judgement.says.restored && !dry_run && !NvwalMarkerRemove(directory->wal_path, &err))
+		Fail(&err);
+	OutputRange(NULL, InvalidXLogRecPtr, InvalidXLogRecPtr);
+	Say("There is nothing to drain: \"%s\" holds all its WAL.", directory->path);
+}
+
+int
+RunDrain(const Arguments *arguments)
+{
+	if (arguments->output != NULL)
+		return RunRescue(arguments);
+	DrainDirectory(OpenDirectory(arguments), arguments->dry_run);
+	return NVWALCTL_OK;
+}

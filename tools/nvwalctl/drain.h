@@ -1,0 +1,12 @@
+/*
+ * drain.h
+ *	  Making a stopped directory independent of its ring.
+ */
+#ifndef NVWALCTL_DRAIN_H
+#define NVWALCTL_DRAIN_H
+
+#include "tools/nvwalctl/directory.h"
+
+extern void DrainDirectory(const Directory *directory, bool dry_run);
+
+#endif /* NVWALCTL_DRAIN_H */

@@ -1,0 +1,112 @@
+/*
+ * excerpt.c
+ *	  A ring's undrained WAL as scratch segment files, fit only for pg_waldump.
+ *
+ * A reader wants the header of the first segment and of the first page, which
+ * may have been drained long ago.  So those are made up.  The page's header says
+ * that all before the drained position is the tail of an earlier record: WAL is
+ * flushed and sent only up to the end of a record or of a page.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "core/ring/files.h"
+#include "core/ring/segments.h"
+#include "tools/nvwalctl/excerpt.h"
+
+static bool
+is_zero_filler(const NvwalRing *ring, XLogRecPtr position)
+{
+	return position % XLOG_BLCKSZ == 0 &&
+		((XLogPageHeader) NvwalRingAddress(ring, position))->xlp_magic == 0;
+}
+
+/* Where there is something to read: drained, or past the zeros of a WAL switch. */
+XLogRecPtr
+ExcerptStart(const NvwalRing *ring)
+{
+	XLogRecPtr start = NvwalRingDrained(ring);
+
+	while (start < NvwalRingDurable(ring) && is_zero_filler(ring, start))
+		start += XLOG_BLCKSZ;
+	return Min(start, NvwalRingDurable(ring));
+}
+
+/* Write a header for "page" that leads a reader to "first_record". */
+static bool
+write_page_header(const NvwalState *state, int fd, const char *path, XLogRecPtr page,
+				  XLogRecPtr first_record, NvwalError *err)
+{
+	off_t offset = (off_t) (page % state->segment_size);
+	size_t size = offset == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
+	XLogLongPageHeaderData header = {
+		.std = {.xlp_magic = XLOG_PAGE_MAGIC, .xlp_tli = 1, .xlp_pageaddr = page},
+		.xlp_sysid = state->system_identifier,
+		.xlp_seg_size = state->segment_size,
+		.xlp_xlog_blcksz = XLOG_BLCKSZ,
+	};
+
+	if (offset == 0)
+		header.std.xlp_info |= XLP_LONG_HEADER;
+	if (first_record > page + size)
+	{
+		header.std.xlp_info |= XLP_FIRST_IS_CONTRECORD;
+		header.std.xlp_rem_len = first_record - page - size;
+	}
+	return NvwalWriteFile(fd, path, &header, size, offset, err);
+}
+
+/* Fill the file of the segment that [start, end) lies in. */
+static bool
+fill_segment(const NvwalRing *ring, int fd, const char *path, XLogRecPtr start, XLogRecPtr end,
+			 NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	XLogRecPtr segment = start - start % state->segment_size;
+
+	if (ftruncate(fd, state->segment_size) != 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not extend file \"%s\": %m", path);
+	if (!write_page_header(state, fd, path, segment, segment, err) ||
+		!write_page_header(state, fd, path, start - start % XLOG_BLCKSZ, start, err))
+		return false;
+
+	while (start < end)
+	{
+		size_t span = NvwalSpan(ring->capacity, start, end);
+
+		if (!NvwalWriteFile(fd, path, NvwalRingAddress(ring, start), span,
+							(off_t) (start - segment), err))
+			return false;
+		start += span;
+	}
+	return true;
+}
+
+bool
+WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err)
+{
+	int segment_size = (int) ring->shared->state.segment_size;
+	NvwalSegments segments = NvwalPlainSegments(directory, segment_size);
+	XLogRecPtr start = ExcerptStart(ring);
+	bool ok = true;
+
+	while (ok && start < NvwalRingDurable(ring))
+	{
+		XLogSegNo segno = start / segment_size;
+		XLogRecPtr end = Min(NvwalRingDurable(ring), (segno + 1) * segment_size);
+		char path[MAXPGPATH];
+		int fd;
+
+		NvwalSegmentPath(&segments, NvwalRingTimeline(ring), segno, path);
+		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+		if (fd < 0)
+			return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not create file \"%s\": %m", path);
+		ok = fill_segment(ring, fd, path, start, end, err);
+		close(fd);
+		start = end;
+	}
+	return ok;
+}

@@ -1,0 +1,217 @@
+/*
+ * rescue.c
+ *	  nvwalctl drain --output: a ring's WAL as segments, without its directory.
+ *
+ * No marker vouches for the folder, so the ring is not changed: it keeps its WAL
+ * until someone discards it.
+ *
+ * Recovery needs a segment from its first byte, and the first one begins with WAL
+ * that was drained into the lost directory.  That part comes from a copy in the
+ * folder or, failing that, from the ring, where it stays until it is lapped.
+ * Neither is believed until its records and the seam verify.
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "common/file_perm.h"
+#include "core/frontend/options.h"
+#include "core/ring/files.h"
+#include "core/ring/health.h"
+#include "core/ring/segments.h"
+#include "tools/nvwalctl/nvwalctl.h"
+#include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/ring.h"
+#include "tools/nvwalctl/segment.h"
+
+/* Neither recovery nor pg_receivewal takes such a file for a segment. */
+#define HEADLESS_SUFFIX ".headless"
+
+static void
+copy_from_ring(const NvwalRing *ring, Segment *segment, XLogRecPtr from, XLogRecPtr to)
+{
+	while (from < to)
+	{
+		size_t span = NvwalSpan(ring->capacity, from, to);
+
+		memcpy(segment->bytes + (from - segment->start), NvwalRingAddress(ring, from), span);
+		from += span;
+	}
+}
+
+/* Fill the segment from a file, or with zeros if there is none. */
+static bool
+read_existing(Segment *segment, const char *path)
+{
+	size_t size = segment->state->segment_size;
+	NvwalError err;
+
+	memset(segment->bytes, 0, size);
+	if (NvwalReadFile(path, segment->bytes, size, 0, &err) >= 0)
+		return true;
+	if (err.errnum != ENOENT)
+		Fail(&err);
+	return false;
+}
+
+/* Does the segment hold WAL at or after "from" that differs from the ring's? */
+static bool
+contradicts_ring(const NvwalRing *ring, const Segment *segment, XLogRecPtr from)
+{
+	/* A standby leaves old contents behind the drained bytes of their last page. */
+	for (XLogRecPtr at = TYPEALIGN64(XLOG_BLCKSZ, from); at < segment->end; at++)
+	{
+		char byte = segment->bytes[at - segment->start];
+
+		if (byte != 0 && byte != *NvwalRingAddress(ring, at) && SegmentHasPage(segment, at))
+			return true;
+	}
+	return false;
+}
+
+pg_noreturn static void
+refuse_file(const NvwalRing *ring, const char *path)
+{
+	NvwalError err;
+
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "file \"%s\" holds other WAL than ring \"%s\"", path,
+			  ring->medium.path);
+	NvwalHint(&err, "Choose another folder, or move that file away.");
+	Fail(&err);
+}
+
+/* Put the drained start of the first segment in place, if the ring still has it. */
+static bool
+recall_start(const NvwalRing *ring, Segment *segment)
+{
+	XLogRecPtr drained = NvwalRingDrained(ring);
+	NvwalError ignored;
+
+	if (NvwalRingDurable(ring) - segment->start > ring->capacity ||
+		!NvwalCheckFreeBlocks(&ring->medium, ring->capacity, &ignored))
+		return false;
+	copy_from_ring(ring, segment, segment->start, drained);
+	return SegmentLeadsTo(segment, &ring->shared->seam);
+}
+
+/* Make the segment that belongs at "path".  Returns false if it lacks its start. */
+static bool
+assemble(const NvwalRing *ring, Segment *segment, const char *path)
+{
+	XLogRecPtr from = Max(segment->start, NvwalRingDrained(ring));
+	char *partial = psprintf("%s.partial", path);
+	const char *source = access(path, F_OK) == 0 ? path : partial;
+
+	if (read_existing(segment, source) &&
+		(SegmentIsForeign(segment) || contradicts_ring(ring, segment, from)))
+		refuse_file(ring, source);
+	copy_from_ring(ring, segment, from, segment->end);
+	if (from == segment->start || SegmentLeadsTo(segment, &ring->shared->seam))
+		return true;
+
+	/* It does not lead to the ring's WAL, so it may be the only copy of some other. */
+	if (source == path)
+		refuse_file(ring, path);
+	if (recall_start(ring, segment))
+		return true;
+	memset(segment->bytes, 0, from - segment->start);
+	return false;
+}
+
+/* Returns false if the first segment lacks its start. */
+static bool
+copy_segments(const NvwalRing *ring, const char *folder, bool write)
+{
+	const NvwalState *state = &ring->shared->state;
+	NvwalSegments segments = NvwalPlainSegments(folder, (int) state->segment_size);
+	Segment segment = {.state = state, .bytes = palloc(state->segment_size)};
+	XLogRecPtr drained = NvwalRingDrained(ring);
+	bool complete = true;
+	NvwalError err;
+
+	for (segment.start = drained - drained % state->segment_size;
+		 segment.start < NvwalRingDurable(ring); segment.start += state->segment_size)
+	{
+		char path[MAXPGPATH];
+
+		NvwalSegmentPath(&segments, state->timeline, segment.start / state->segment_size, path);
+		segment.end = Min(segment.start + state->segment_size, NvwalRingDurable(ring));
+		if (!assemble(ring, &segment, path))
+		{
+			complete = false;
+			strlcat(path, HEADLESS_SUFFIX, sizeof(path));
+		}
+		if (write && !NvwalCreateFile(path, segment.bytes, state->segment_size, &err))
+			Fail(&err);
+		OutputText(NULL, path);
+	}
+	pfree(segment.bytes);
+	return complete;
+}
+
+static void
+make_folder(char *folder)
+{
+	NvwalError err;
+
+	if (pg_mkdir_p(folder, pg_dir_create_mode) != 0)
+		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not create directory \"%s\": %m", folder);
+	else if (NvwalSyncParent(folder, &err))
+		return;
+	Fail(&err);
+}
+
+pg_noreturn static void
+fail_headless(const NvwalRing *ring)
+{
+	XLogRecPtr drained = NvwalRingDrained(ring);
+	int segment_size = (int) ring->shared->state.segment_size;
+	char name[MAXFNAMELEN];
+	NvwalError err;
+
+	XLogFileName(name, NvwalRingTimeline(ring), drained / segment_size, segment_size);
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "the start of segment %s is not in the ring or the folder",
+			  name);
+	NvwalDetail(&err,
+				"Its WAL up to %X/%X was drained into \"%s\".  Recovery cannot get past it without "
+				"that.",
+				LSN_FORMAT_ARGS(drained), ring->shared->state.owner);
+	NvwalHint(&err,
+			  "Copy that segment, or its \".partial\" file, into the folder from the old "
+			  "pg_wal, a standby or a WAL receiver, and run this again.");
+	Fail(&err);
+}
+
+int
+RunRescue(const Arguments *arguments)
+{
+	NvwalRing *ring = LoadRing(NvwalResolvePath(arguments->ring_path, "."), 0);
+	char *folder = NvwalResolvePath(arguments->output, ".");
+	bool complete;
+	NvwalError err;
+
+	if (!NvwalCheckShutdowns(ring, &err) || !NvwalCheckUndrainedBlocks(ring, &err))
+		Fail(&err);
+	OutputBool("dry_run", arguments->dry_run);
+	OutputText("output", folder);
+	OutputRange(ring->medium.path, NvwalRingDrained(ring), NvwalRingDurable(ring));
+
+	if (!arguments->dry_run)
+		make_folder(folder);
+	OutputList("files");
+	complete = copy_segments(ring, folder, !arguments->dry_run);
+	OutputClose();
+	if (!complete)
+		fail_headless(ring);
+
+	if (NvwalRingTimeline(ring) == 0)
+		Say("There is nothing to drain: ring \"%s\" is empty.", ring->medium.path);
+	else
+		Say("%s the WAL of timeline %u up to %X/%X into \"%s\".  The ring is unchanged, and "
+			"\"nvwalctl discard\" frees it.",
+			arguments->dry_run ? "Would copy" : "Copied", NvwalRingTimeline(ring),
+			LSN_FORMAT_ARGS(NvwalRingDurable(ring)), folder);
+	return NVWALCTL_OK;
+}

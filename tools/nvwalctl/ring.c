@@ -1,0 +1,117 @@
+/*
+ * ring.c
+ *	  Opening a ring without knowing its server's settings, and describing it.
+ */
+#include "postgres_fe.h"
+
+#include <sys/file.h>
+
+#include "core/ring/header.h"
+#include "core/ring/peek.h"
+#include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/ring.h"
+
+/* A header that its server is changing may fail its checks for an instant. */
+#define PEEK_ATTEMPTS 10
+
+NvwalRing *
+NewRing(void)
+{
+	static NvwalShared shared;
+	static NvwalRing ring;
+
+	Assert(ring.shared == NULL);
+	ring.shared = &shared;
+	ring.medium.fd = -1;
+	return &ring;
+}
+
+/* Open the ring's medium, after closing any that was open. */
+bool
+OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err)
+{
+	NvwalMediumClose(&ring->medium);
+	ring->capacity = 0;
+	if (!NvwalMediumOpen(&ring->medium, path, flags | NVWAL_OPEN_EMULATE, err))
+		return false;
+
+	/* Emulation only lets tmpfs in.  msync is right for every file that is not pmem. */
+	if (ring->medium.kind == NVWAL_MEDIUM_EMULATED)
+		ring->medium.kind = NVWAL_MEDIUM_FILE;
+	return true;
+}
+
+/* Open and load a ring, whoever's it is, or fail. */
+NvwalRing *
+LoadRing(const char *path, int flags)
+{
+	NvwalRing *ring = NewRing();
+	NvwalError err;
+	bool found;
+
+	if (!OpenRing(ring, path, flags, &err))
+		Fail(&err);
+	for (int attempt = 1; !NvwalRingLoad(ring, &found, &err); attempt++)
+	{
+		if (err.kind != NVWAL_ERROR_DAMAGED || attempt == PEEK_ATTEMPTS)
+			Fail(&err);
+	}
+	if (found)
+		return ring;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "there is no ring at \"%s\"", path);
+	NvwalDetail(&err, "It is blank.");
+	Fail(&err);
+}
+
+/* As NvwalPeekRing(), for a ring that may have moved to "path". */
+bool
+PeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker)
+{
+	NvwalMarker moved = *marker;
+
+	strlcpy(moved.ring_path, path, sizeof(moved.ring_path));
+	return NvwalPeekRing(ring, &moved);
+}
+
+/* For a ring opened with NVWAL_OPEN_PEEK.  A server that starts just now waits this out. */
+bool
+RingIsHeld(const NvwalRing *ring)
+{
+	if (flock(ring->medium.fd, LOCK_SH | LOCK_NB) != 0)
+		return errno == EWOULDBLOCK;
+	flock(ring->medium.fd, LOCK_UN);
+	return false;
+}
+
+/* The fields of a ring that is loaded, and was opened with NVWAL_OPEN_PEEK. */
+void
+OutputRing(const NvwalRing *ring)
+{
+	const NvwalState *state = &ring->shared->state;
+	char identifier[32];
+
+	/* Most readers of JSON would round it, as a number. */
+	snprintf(identifier, sizeof(identifier), UINT64_FORMAT, state->system_identifier);
+
+	OutputText("path", ring->medium.path);
+	OutputText("owner", state->owner);
+	OutputText("system_identifier", identifier);
+	OutputNumber("size", ring->capacity);
+	OutputBool("held", RingIsHeld(ring));
+	OutputBool("clean", !(state->flags & NVWAL_IN_USE));
+	OutputNumber("timeline", NvwalRingTimeline(ring));
+	OutputLsn("drained", NvwalRingDrained(ring));
+	OutputLsn("durable", NvwalRingDurable(ring));
+	OutputNumber("undrained_bytes", UndrainedBytes(ring));
+	OutputLsn("high_water", state->high_water.position);
+}
+
+/* The WAL that a command moves. */
+void
+OutputRange(const char *ring_path, XLogRecPtr from, XLogRecPtr to)
+{
+	OutputText("ring_path", ring_path);
+	OutputLsn("from", from);
+	OutputLsn("to", to);
+	OutputNumber("bytes", to - from);
+}
