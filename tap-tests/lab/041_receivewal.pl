@@ -43,16 +43,18 @@ ok($receiver->is_running, 'on the first connection');
 my $end = $primary->row('SELECT f.* FROM pg_stat_replication, pg_walfile_name_offset(flush_lsn) f');
 $beta->power_cut;
 $beta->boot;
+$primary->stop;
+
+my $checksum = "cat 00000002.history \$(ls 00000002????????????????* | sed '/$end->{file_name}/Q')"
+  . " | md5sum; head -c $end->{file_offset} $end->{file_name}* | md5sum";
+my $acknowledged = $alpha->output('cd ' . $primary->data_dir . "/pg_wal; $checksum");
+isnt($beta->output("cd $folder; $checksum"),
+	$acknowledged, 'after a power cut, the folder lacks the newest WAL');
 like(
 	$beta->run([ 'nvwal-receivewal', '--drain', -D => $folder ])->{stderr},
 	qr/recovered [1-9]\d* bytes of WAL/,
-	'after a power cut, the ring has WAL that the folder lacks');
-
-$primary->stop;
-my $checksum = "cat 00000002.history \$(ls 00000002????????????????* | sed '/$end->{file_name}/Q')"
-  . " | md5sum; head -c $end->{file_offset} $end->{file_name}* | md5sum";
-is( $beta->output("cd $folder; $checksum"),
-	$alpha->output('cd ' . $primary->data_dir . "/pg_wal; $checksum"),
-	"the folder has the primary's WAL, up to the last acknowledged byte");
+	'the ring has it');
+is($beta->output("cd $folder; $checksum"),
+	$acknowledged, "the folder then has the primary's WAL, up to the last acknowledged byte");
 
 done_testing();

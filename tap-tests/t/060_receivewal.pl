@@ -91,6 +91,20 @@ is_deeply([ $receiver->differences_from($primary) ], [], 'with no gap');
 command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
 	1, [qr/^$/], [ qr/PostgreSQL without nvwal/, qr/use --transport=tcp/ ],
 	'--transport=rdma does not settle for TCP');
+{
+	# An installation that consists of the program alone
+	local $ENV{LD_LIBRARY_PATH} = "$ENV{NVWAL_INSTALL}/lib";
+	my $command = $receiver->command($primary, qw(--transport=rdma --no-loop));
+	$command->[0] = "$home/bin/nvwal-receivewal";
+
+	mkdir "$home/$_" for qw(bin lib);
+	system_or_bail('cp', "$ENV{NVWAL_INSTALL}/bin/nvwal-receivewal", "$home/bin");
+	command_fails_like($command, qr{\Q$home\E/lib/nvwal_rdma.so": No such file.*Install nvwal}s,
+		'the module is looked for beside the program');
+	append_to_file("$home/lib/nvwal_rdma.so",
+		slurp_file("$ENV{NVWAL_INSTALL}/lib/nvwal_rdma.so") =~ s/librpma\.so/libgone.so/gr);
+	command_fails_like($command, qr/libgone.so.*Install librpma/s, 'a missing library is named');
+}
 $receiver->start($primary, qw(--transport=prefer_rdma --status-interval=1));
 $primary->safe_psql('postgres', "SELECT pg_logical_emit_message(true, 'a', 'quiet' || 'ly')");
 $receiver->catch_up_with($primary);
@@ -140,7 +154,11 @@ write_wal($standby, 2);
 write_wal($primary, 3);
 $receiver->start($primary)->catch_up_with($primary);
 $receiver->finish('TERM');
-$receiver->start($standby);
+
+mkdir my $obstacle = $receiver->folder . '/00000002.history.tmp';
+$receiver->start($standby)->wait_for_output(qr/could not create timeline history.*trying again/s);
+unlike($receiver->output, qr/on timeline 2/, 'no timeline is streamed without its history file');
+rmdir $obstacle;
 
 for my $follower ($cascade, $receiver)
 {

@@ -59,6 +59,8 @@ $_->finish('KILL') for $replica, $other;
 refuses(with_ring($replica, $fresh->ring), 2, qr/there is no ring at.*replica\.ring/s, 'missing');
 refuses(with_ring($replica, $other->ring), 2, qr/is not the one/, 'swapped');
 refuses(with_ring($fresh, $other->ring), 1, qr/not shut down cleanly/, "another's, undrained");
+refuses($fresh->drain_command('--nvwal-path=' . $other->ring),
+	1, qr/has no marker for it/, 'a drain into the wrong folder');
 
 my $copy = $replica->folder . '.copy';
 system_or_bail('cp', '-R', $replica->folder, $copy);
@@ -81,9 +83,12 @@ refuses([ grep { $_ ne '--nvwal-emulate' } @{ $fresh->command($primary) } ],
 	1, qr/volatile memory/, 'tmpfs');
 
 # The way out that the refusals name.
-unlink $other->ring, $other->marker;
-$other->start($primary, '--nvwal-path=ring')->catch_up_with($primary);
+unlink $other->marker;
+command_ok([ qw(nvwalctl discard --force), '--nvwal-path=' . $other->ring ], 'a ring is given up');
+$other->start($primary)->catch_up_with($primary);
 is($other->finish('TERM'), 0, 'without its marker, a folder goes on after a lost ring');
+$other->start($primary, '--nvwal-path=ring')->catch_up_with($primary);
+$other->finish('TERM');
 refuses(with_ring($fresh, $other->folder . '/ring'),
 	1, qr/belongs to another directory/, "another's, clean and at a relative path");
 
@@ -111,5 +116,26 @@ kill STOP => $sender;
 is($replica->finish('TERM'), 0, 'it stops without an answer from the server');
 kill CONT => $sender;
 is_deeply([ $replica->differences_from($primary) ], [], 'after all that, the WAL is whole');
+
+# The primary goes back to a snapshot, and so loses a commit that the folder has.
+$primary->sql('SELECT pg_switch_wal()');
+$primary->stop;
+system_or_bail('cp', '-a', $primary->data_dir, $primary->data_dir . '.snapshot');
+$primary->start;
+$primary->sql("SELECT pg_logical_emit_message(true, 'a', repeat('precious', 5000))");
+$replica->start($primary)->catch_up_with($primary);
+$replica->finish('TERM');
+$primary->stop;
+rename $primary->data_dir, $primary->data_dir . '.lost' or die "rename: $!";
+rename $primary->data_dir . '.snapshot', $primary->data_dir or die "rename: $!";
+$primary->start;
+refuses($replica->command($primary), 1, qr/WAL ends at .* has more/, 'a primary that is behind');
+
+$primary->write_wal(1);
+($partial) = map { $replica->folder . "/$_" } $replica->files(qr/partial$/);
+my $precious = slurp_file($partial);
+command_checks_all($replica->command($primary), 2, [qr/^$/], [qr/WAL differs from/],
+	'a primary that has written other WAL since');
+ok($precious =~ /precious/ && slurp_file($partial) eq $precious, 'the lost commit is still there');
 
 done_testing();

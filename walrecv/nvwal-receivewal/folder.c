@@ -15,13 +15,14 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/files.h"
+#include "core/ring/marker.h"
 #include "walmethods.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
 /* Divides every segment size. */
-#define COMPRESSION_CHUNK ((size_t) 64 * 1024)
+#define CHUNK ((size_t) 64 * 1024)
 
 /* Fill in "path", which has room for MAXPGPATH bytes.  Is there such a file? */
 static bool
@@ -46,12 +47,71 @@ open_partial(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 		return -1;
 
 	/* pg_receivewal leaves a short file if it is killed while making one. */
-	if (truncate(path, segments->segment_size) != 0 || (fd = open(path, O_WRONLY | O_CLOEXEC)) < 0)
+	if (truncate(path, segments->segment_size) != 0 || (fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
 	{
 		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
 		return -1;
 	}
 	return fd;
+}
+
+static bool
+is_all_zeros(const char *data, size_t length)
+{
+	return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
+}
+
+/* Would writing "data" change WAL that is in the file?  Zeros follow that WAL. */
+static bool
+changes_wal(int fd, const char *data, size_t length, off_t offset)
+{
+	char old[XLOG_BLCKSZ];
+
+	for (size_t done = 0; done < length; done += sizeof(old))
+	{
+		ssize_t got = pg_pread(fd, old, Min(length - done, sizeof(old)), offset + (off_t) done);
+
+		for (ssize_t i = 0; i < got; i++)
+		{
+			if (old[i] != 0 && old[i] != data[done + i])
+				return true;
+		}
+		if (got <= 0 || is_all_zeros(old, got))
+			break;
+	}
+	return false;
+}
+
+/*
+ * A stream starts by repeating the partial segment.  If the server has lost WAL
+ * and written other WAL in its place, the file is the only copy of the first.
+ */
+static bool
+write_partial(int fd, const char *path, const void *data, size_t length, off_t offset,
+			  NvwalError *err)
+{
+	char partial[MAXPGPATH];
+
+	snprintf(partial, sizeof(partial), "%s" PARTIAL_SUFFIX, path);
+	if (!changes_wal(fd, data, length, offset))
+		return NvwalWriteFile(fd, partial, data, length, offset, err);
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "the server's WAL differs from that in file \"%s\"",
+			  partial);
+	NvwalDetail(err, LOST_WAL_DETAIL);
+	return NvwalHint(
+		err,
+		LOST_WAL_HINT
+		"  Either way, remove \"%s/%s\" and discard the ring with \"nvwalctl discard\".",
+		arguments.directory, NVWAL_MARKER_FILE);
+}
+
+static bool
+sync_partial(int fd, const char *path, NvwalError *err)
+{
+	char partial[MAXPGPATH];
+
+	snprintf(partial, sizeof(partial), "%s" PARTIAL_SUFFIX, path);
+	return NvwalSyncFile(fd, partial, err);
 }
 
 static bool
@@ -75,7 +135,7 @@ compression_failed(WalWriteMethod *method, const char *partial, NvwalError *err)
 static bool
 copy_segment(const NvwalSegments *segments, const char *partial, Walfile *copy, NvwalError *err)
 {
-	char chunk[COMPRESSION_CHUNK];
+	char chunk[CHUNK];
 
 	for (off_t offset = 0; offset < segments->segment_size; offset += sizeof(chunk))
 	{
@@ -155,9 +215,26 @@ FolderSegments(int segment_size)
 	NvwalSegments segments = NvwalPlainSegments(arguments.directory, segment_size);
 
 	segments.open = open_partial;
+	segments.write = write_partial;
+	segments.sync = sync_partial;
 	segments.finished = finish_segment;
 	segments.was_removed = was_finished;
 	return segments;
+}
+
+/* Does a partial segment have WAL just beyond this position? */
+bool
+PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr position)
+{
+	char path[MAXPGPATH];
+	char wal[XLOG_BLCKSZ];
+	NvwalError ignored;
+	ssize_t got;
+
+	find_file(segments, timeline, position / segments->segment_size, PARTIAL_SUFFIX, path);
+	got = NvwalReadFile(path, wal, sizeof(wal),
+						(off_t) XLogSegmentOffset(position, segments->segment_size), &ignored);
+	return got > 0 && !is_all_zeros(wal, got);
 }
 
 /*

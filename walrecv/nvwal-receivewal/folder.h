@@ -9,7 +9,14 @@
 
 #define PARTIAL_SUFFIX ".partial"
 
+/* For a server that no longer has WAL that it once sent */
+#define LOST_WAL_DETAIL "The server has lost WAL, or was put back to an earlier state."
+#define LOST_WAL_HINT \
+	"To get those commits back, restore a base backup with this directory.  To go on without them, use an empty directory and take a new base backup."
+
 extern NvwalSegments FolderSegments(int segment_size);
+extern bool PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline,
+							  XLogRecPtr position);
 extern bool FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam);
 
 #endif /* NVWAL_RECEIVEWAL_FOLDER_H */

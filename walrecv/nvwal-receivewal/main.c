@@ -109,6 +109,10 @@ main(int argc, char **argv)
 	if (arguments.action == ACTION_STREAM)
 		receive();
 	else if (!recovered)
+	{
+		if (arguments.ring.path != NULL)
+			CheckNothingToDrain();
 		pg_log_info("directory \"%s\" needs nothing from a ring", arguments.directory);
+	}
 	return 0;
 }

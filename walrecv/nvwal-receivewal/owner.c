@@ -192,11 +192,43 @@ RecoverFolder(void)
 	return true;
 }
 
+/* WAL in a ring that the folder has no marker for is not the folder's to take. */
+static bool
+check_clean(NvwalError *err)
+{
+	if (!(shared.state.flags & NVWAL_IN_USE))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED,
+			  "ring \"%s\" was not shut down cleanly, and directory \"%s\" has no marker for it",
+			  ring.medium.path, arguments.directory);
+	describe_owner(err);
+	return NvwalHint(
+		err,
+		"Check both paths.  If the ring's directory is gone, \"nvwalctl drain\" saves its WAL, "
+		"and \"nvwalctl discard\" gives it up.");
+}
+
+/* Exit if a ring that was named has WAL to drain, lest a wrong directory pass for complete. */
+void
+CheckNothingToDrain(void)
+{
+	char *path = NvwalResolvePath(arguments.ring.path, arguments.directory);
+	NvwalError err;
+	bool found;
+
+	if (NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_EMULATE, &err)
+			? !NvwalRingLoad(&ring, &found, &err) || !check_clean(&err)
+			: err.errnum != ENOENT)
+		NvwalFatal(&err);
+	free(path);
+}
+
 /* May a folder without a marker take over this existing ring? */
 static bool
 check_adoption(uint64 system_identifier, NvwalError *err)
 {
-	if (!NvwalCheckAdoption(&ring, arguments.directory, system_identifier, err))
+	if (!check_clean(err) ||
+		!NvwalCheckAdoption(&ring, arguments.directory, system_identifier, err))
 		return false;
 	if (!NvwalOwnedElsewhere(&ring, arguments.directory))
 		return true;

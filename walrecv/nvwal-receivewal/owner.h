@@ -10,6 +10,7 @@
 /* Those that can fail exit. */
 extern void LockFolder(void);
 extern bool RecoverFolder(void);
+extern void CheckNothingToDrain(void);
 extern const NvwalRing *ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal);
 extern void ReleaseRing(void);
 

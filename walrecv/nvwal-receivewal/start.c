@@ -114,6 +114,24 @@ scan_folder(StartPoint *start)
 	closedir(folder);
 }
 
+/* Exit if a primary has less of its own timeline than the folder.  A standby may just lag. */
+static void
+check_not_behind(PGconn *server, XLogRecPtr server_position, const StartPoint *start)
+{
+	const char *in_recovery = PQparameterStatus(server, "in_hot_standby");
+	NvwalSegments segments = FolderSegments(WalSegSz);
+
+	if (in_recovery == NULL || strcmp(in_recovery, "off") != 0 ||
+		(server_position >= start->position &&
+		 !PartialGoesBeyond(&segments, start->timeline, server_position)))
+		return;
+	pg_log_error("the server's WAL ends at %X/%X, but directory \"%s\" has more",
+				 LSN_FORMAT_ARGS(server_position), arguments.directory);
+	pg_log_error_detail(LOST_WAL_DETAIL);
+	pg_log_error_hint(LOST_WAL_HINT);
+	exit(1);
+}
+
 /*
  * The server refuses to send a timeline from beyond the point where it left it,
  * as after a failover to a standby that had less WAL than the folder has.
@@ -180,6 +198,8 @@ FindStartPoint(PGconn *server, StartPoint *start)
 	pg_free(system_identifier);
 
 	scan_folder(start);
+	if (start->timeline == server_timeline)
+		check_not_behind(server, server_position, start);
 	if (!start->folder_has_wal && arguments.slot != NULL &&
 		PQserverVersion(server) >= SLOT_POSITION_VERSION &&
 		!GetSlotInformation(server, arguments.slot, &start->position, &start->timeline))

@@ -74,7 +74,8 @@ void
 FailToDrain(const NvwalError *err)
 {
 	NvwalLogError(err);
-	pg_log_error_hint("The WAL is safe in the ring.  Remove the cause, then start again or run "
-					  "with --drain.");
+	if (err->hint[0] == '\0')
+		pg_log_error_hint("The WAL is safe in the ring.  Remove the cause, then start again or run "
+						  "with --drain.");
 	_exit(EXIT_UNDRAINED);
 }

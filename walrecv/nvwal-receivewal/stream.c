@@ -9,6 +9,7 @@
  */
 #include "postgres_fe.h"
 
+#include "access/xlog_internal.h"
 #include "basebackup/walmethod.h"
 #include "common/logging.h"
 #include "core/ring/drain.h"
@@ -100,6 +101,16 @@ end_stream(void)
 	StopDrainer();
 }
 
+/* receivelog.c goes on after failing to write one, but a restore could not. */
+static bool
+has_history_file(const StreamCtl *stream)
+{
+	char name[MAXFNAMELEN];
+
+	TLHistoryFileName(name, stream->timeline);
+	return stream->timeline == 1 || stream->walmethod->ops->existsfile(stream->walmethod, name);
+}
+
 /* Called before each START_REPLICATION, of which every timeline has its own. */
 static bool
 begin_stream(PGconn *server, StreamCtl *stream)
@@ -110,7 +121,7 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	end_stream();
 	if (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
 		FailToDrain(&err);
-	if (!RdmaConnect(server, ring))
+	if (!has_history_file(stream) || !RdmaConnect(server, ring))
 		return false;
 	stream->stop_socket = RdmaIsConnected() ? RdmaDescriptor() : PGINVALID_SOCKET;
 
