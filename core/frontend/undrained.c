@@ -22,7 +22,7 @@ NvwalRequireNoMarker(const char *wal_directory)
 	if (!found)
 		return;
 	pg_log_error("the newest commits may be only in ring \"%s\"", marker.ring_path);
-	pg_log_error_hint("Start the server and stop it cleanly, or give up the ring with "
+	pg_log_error_hint("Run \"nvwalctl drain\" first.  If the ring is lost, give it up with "
 					  "\"nvwalctl discard\".");
 	exit(1);
 }
@@ -46,7 +46,8 @@ explain(int exit_status, void *wal_directory)
 					   marker.ring_path);
 	else
 		return;
-	pg_log_warning_hint("The server drains the ring at a checkpoint, and when it starts.");
+	pg_log_warning_hint("\"nvwalctl inspect\" shows it.  A checkpoint, or \"nvwalctl drain\" on a "
+						"stopped server, moves it into the files.");
 }
 
 /*

@@ -154,8 +154,8 @@ NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err)
 				"ring \"%s\".",
 				directory.marker.ring_path);
 	return NvwalHint(err,
-					 "Set nvwal_path to that ring, start the server and stop it cleanly; then the "
-					 "setting can go.  " NVWAL_LOSS_HINT);
+					 "Set nvwal_path to that ring, or run \"nvwalctl drain\" to go on without "
+					 "one.  " NVWAL_LOSS_HINT);
 }
 
 /* Drain a ring that nobody is writing to, and leave the directory a stock one. */

@@ -32,6 +32,8 @@ command_like([ 'nvwalctl', 'inspect', -D => $directory, '--', '--rmgr=Transactio
 refusal_like(ctl(@rescue), qr/in use by another process/, 'drain does not take a ring that is held');
 $node->crash;
 
+refusal_like(ctl(@rescue, -o => "$directory/pg_wal"), qr/has a ring of its own/, 'nor write beside a marker');
+
 my $headless = ctl(@rescue);
 my $first = (names($headless))[0] =~ s/\.headless$//r;
 refusal_like($headless, qr/start of segment $first is not in the ring.*Copy that segment/,
@@ -46,7 +48,7 @@ command_like([ 'pg_waldump', -e => $mended->{to}, -p => $folder, $first ],
 $node->start;
 $node->backup('base');
 $node->sql('INSERT INTO t VALUES (2); CHECKPOINT');
-$node->write_wal(2);
+$node->sql("CREATE TABLE filler AS SELECT repeat('x', 1800) FROM generate_series(1, 1200)");
 $node->sql('INSERT INTO t VALUES (3)');
 my $last_archived = $node->sql('SELECT pg_walfile_name(drained - 1024 * 1024) FROM pg_stat_nvwal');
 $node->wait_until("last_archived_wal >= '$last_archived' FROM pg_stat_archiver");

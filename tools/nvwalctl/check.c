@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "core/frontend/options.h"
-#include "core/ring/header.h"
 #include "core/ring/health.h"
 #include "tools/nvwalctl/check.h"
 #include "tools/nvwalctl/nvwalctl.h"
@@ -113,7 +112,7 @@ check_contents(NvwalRing *ring)
 	NvwalError err;
 	bool found;
 
-	if (!NvwalRingLoad(ring, &found, &err))
+	if (!ReadRing(ring, &found, &err))
 	{
 		problem("contents", &err);
 		return 0;

@@ -42,12 +42,11 @@ examine_ring(NvwalRing *ring, const char *path, const NvwalMarker *marker)
 		Say("Ring \"%s\" is missing.", path);
 		return false;
 	}
-	if (!NvwalRingLoad(ring, &found, &err))
+	if (!ReadRing(ring, &found, &err))
 	{
 		/* A newer format, or someone else's file, is not ours to give up. */
 		if (err.kind != NVWAL_ERROR_DAMAGED && (found || marker == NULL))
 			Fail(&err);
-		ring->capacity = 0;
 		Say(found ? "Ring \"%s\" is damaged, so what it holds is unknown."
 				  : "\"%s\" cannot be read as a ring, and is left alone.",
 			path);

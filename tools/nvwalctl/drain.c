@@ -115,7 +115,7 @@ DrainDirectory(const Directory *directory, bool dry_run)
 	if (judgement.says.restored && !dry_run && !NvwalMarkerRemove(directory->wal_path, &err))
 		Fail(&err);
 	OutputRange(NULL, InvalidXLogRecPtr, InvalidXLogRecPtr);
-	Say("There is nothing to drain: \"%s\" holds all its WAL.", directory->path);
+	Say("There is nothing to drain: \"%s\" needs no ring.", directory->path);
 }
 
 int

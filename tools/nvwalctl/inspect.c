@@ -54,7 +54,6 @@ output_header(const NvwalRing *ring)
 	OutputNumber("generation", state->generation);
 	OutputText("token", token);
 	OutputBool("primary", (state->flags & NVWAL_PRIMARY) != 0);
-	OutputLsn("primary_end", state->primary_end.position);
 	OutputClose();
 }
 

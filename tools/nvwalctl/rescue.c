@@ -151,6 +151,21 @@ copy_segments(const NvwalRing *ring, const char *folder, bool write)
 	return complete;
 }
 
+/* A segment that only looks complete would make the folder's owner skip the rest of it. */
+static void
+require_no_marker(const char *folder)
+{
+	NvwalError err;
+
+	if (access(psprintf("%s/%s", folder, NVWAL_MARKER_FILE), F_OK) != 0)
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "folder \"%s\" has a ring of its own", folder);
+	NvwalHint(&err,
+			  "Choose another folder.  To drain that ring, use \"nvwalctl drain -D\" for a "
+			  "data directory, or \"nvwal-receivewal --drain\".");
+	Fail(&err);
+}
+
 static void
 make_folder(char *folder)
 {
@@ -194,6 +209,7 @@ RunRescue(const Arguments *arguments)
 
 	if (!NvwalCheckShutdowns(ring, &err) || !NvwalCheckUndrainedBlocks(ring, &err))
 		Fail(&err);
+	require_no_marker(folder);
 	OutputBool("dry_run", arguments->dry_run);
 	OutputText("output", folder);
 	OutputRange(ring->medium.path, NvwalRingDrained(ring), NvwalRingDurable(ring));
@@ -206,6 +222,9 @@ RunRescue(const Arguments *arguments)
 	if (!complete)
 		fail_headless(ring);
 
+	if (EndOfWal(ring).position > NvwalRingDurable(ring))
+		Say("The ring's owner has WAL up to %X/%X in its own files.",
+			LSN_FORMAT_ARGS(EndOfWal(ring).position));
 	if (NvwalRingTimeline(ring) == 0)
 		Say("There is nothing to drain: ring \"%s\" is empty.", ring->medium.path);
 	else

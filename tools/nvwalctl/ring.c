@@ -41,6 +41,19 @@ OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err)
 	return true;
 }
 
+/* As NvwalRingLoad(), for a ring that may be in use. */
+bool
+ReadRing(NvwalRing *ring, bool *found, NvwalError *err)
+{
+	for (int attempt = 1; !NvwalRingLoad(ring, found, err); attempt++)
+	{
+		ring->capacity = 0;
+		if (err->kind != NVWAL_ERROR_DAMAGED || attempt == PEEK_ATTEMPTS)
+			return false;
+	}
+	return true;
+}
+
 /* Open and load a ring, whoever's it is, or fail. */
 NvwalRing *
 LoadRing(const char *path, int flags)
@@ -49,13 +62,8 @@ LoadRing(const char *path, int flags)
 	NvwalError err;
 	bool found;
 
-	if (!OpenRing(ring, path, flags, &err))
+	if (!OpenRing(ring, path, flags, &err) || !ReadRing(ring, &found, &err))
 		Fail(&err);
-	for (int attempt = 1; !NvwalRingLoad(ring, &found, &err); attempt++)
-	{
-		if (err.kind != NVWAL_ERROR_DAMAGED || attempt == PEEK_ATTEMPTS)
-			Fail(&err);
-	}
 	if (found)
 		return ring;
 	NvwalFail(&err, NVWAL_ERROR_REFUSED, "there is no ring at \"%s\"", path);
@@ -83,6 +91,23 @@ RingIsHeld(const NvwalRing *ring)
 	return false;
 }
 
+/*
+ * The furthest that the owner's WAL is known to reach.  A standby's restarted
+ * stream begins below WAL that it already has, and an empty ring has no positions.
+ */
+NvwalSeam
+EndOfWal(const NvwalRing *ring)
+{
+	const NvwalState *state = &ring->shared->state;
+	NvwalSeam end = {.timeline = state->timeline, .position = NvwalRingDurable(ring)};
+
+	if (end.timeline == 0)
+		return state->primary_end.timeline != 0 ? state->primary_end : state->high_water;
+	if (state->high_water.timeline == end.timeline && state->high_water.position > end.position)
+		return state->high_water;
+	return end;
+}
+
 /* The fields of a ring that is loaded, and was opened with NVWAL_OPEN_PEEK. */
 void
 OutputRing(const NvwalRing *ring)
@@ -99,11 +124,11 @@ OutputRing(const NvwalRing *ring)
 	OutputNumber("size", ring->capacity);
 	OutputBool("held", RingIsHeld(ring));
 	OutputBool("clean", !(state->flags & NVWAL_IN_USE));
-	OutputNumber("timeline", NvwalRingTimeline(ring));
+	OutputNumber("timeline", EndOfWal(ring).timeline);
+	OutputLsn("end_of_wal", EndOfWal(ring).position);
 	OutputLsn("drained", NvwalRingDrained(ring));
 	OutputLsn("durable", NvwalRingDurable(ring));
 	OutputNumber("undrained_bytes", UndrainedBytes(ring));
-	OutputLsn("high_water", state->high_water.position);
 }
 
 /* The WAL that a command moves. */

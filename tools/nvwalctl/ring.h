@@ -10,9 +10,11 @@
 
 extern NvwalRing *NewRing(void);
 extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);
+extern bool ReadRing(NvwalRing *ring, bool *found, NvwalError *err);
 extern NvwalRing *LoadRing(const char *path, int flags);
 extern bool PeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker);
 extern bool RingIsHeld(const NvwalRing *ring);
+extern NvwalSeam EndOfWal(const NvwalRing *ring);
 extern void OutputRing(const NvwalRing *ring);
 extern void OutputRange(const char *ring_path, XLogRecPtr from, XLogRecPtr to);
 

@@ -25,7 +25,7 @@ static const Verdict running = {
 	"The server is running.  A plain copy or snapshot of the directory is not a backup."};
 static const Verdict safe = {
 	"safe", NVWALCTL_OK,
-	"The directory holds all its WAL.  It is safe to copy, and to hand to stock tools."};
+	"The directory needs no ring.  It is safe to copy, and to hand to stock tools."};
 static const Verdict needs_ring = {
 	"needs_ring", NVWALCTL_WARNING,
 	"The newest commits may be only in the ring.  Start the server, or run \"nvwalctl drain\", "
