@@ -130,24 +130,44 @@ await_answer(NvwalLink *link, NvwalRdmaWait wait, int64 deadline, NvwalGreeting 
 	}
 }
 
-/* Send a prepared request, and hand over the key once the sender has proved the secret. */
+/* Make one request, with a new nonce, and get the sender's answer. */
 static bool
-try_connecting(NvwalLink *link, NvwalHandshake *handshake, NvwalRdmaWait wait, int64 deadline,
-			   NvwalError *err)
+make_request(NvwalLink *link, const char *address, int port, NvwalHandshake *handshake,
+			 NvwalRdmaWait wait, int64 deadline, NvwalGreeting *answer, NvwalError *err)
 {
 	NvwalGreeting greeting;
-	NvwalMessage message = {.type = NVWAL_MESSAGE_KEY};
 
 	if (!NvwalRandom(greeting.nonce, NVWAL_NONCE_SIZE, err))
 		return false;
 	memcpy(handshake->receiver_nonce, greeting.nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalProve(handshake, NVWAL_PROOF_REQUEST, greeting.proof, err) ||
-		!NvwalLinkConnect(link, &greeting, err) ||
-		!await_answer(link, wait, deadline, &greeting, err))
-		return false;
+	return NvwalProve(handshake, NVWAL_PROOF_REQUEST, greeting.proof, err) &&
+		NvwalLinkRequest(link, address, port, err) && NvwalLinkConnect(link, &greeting, err) &&
+		await_answer(link, wait, deadline, answer, err);
+}
 
-	memcpy(handshake->sender_nonce, greeting.nonce, NVWAL_NONCE_SIZE);
-	if (!NvwalVerify(handshake, NVWAL_PROOF_ACCEPT, greeting.proof, err) ||
+static bool
+get_answer(NvwalLink *link, const char *address, int port, NvwalHandshake *handshake,
+		   NvwalRdmaWait wait, NvwalGreeting *answer, NvwalError *err)
+{
+	int64 deadline = NvwalDeadline(NVWAL_SETUP_TIMEOUT_MS);
+
+	for (int i = 0; i < MAX_ATTEMPTS && NvwalDeadline(0) < deadline; i++)
+	{
+		if (make_request(link, address, port, handshake, wait, deadline, answer, err))
+			return true;
+		NvwalLinkDisconnect(link);
+	}
+	return NvwalHint(err, NVWAL_UNREACHABLE_HINT);
+}
+
+/* The key goes only to a sender that has proved the secret. */
+static bool
+send_key(NvwalLink *link, NvwalHandshake *handshake, const NvwalGreeting *answer, NvwalError *err)
+{
+	NvwalMessage message = {.type = NVWAL_MESSAGE_KEY};
+
+	memcpy(handshake->sender_nonce, answer->nonce, NVWAL_NONCE_SIZE);
+	if (!NvwalVerify(handshake, NVWAL_PROOF_ACCEPT, answer->proof, err) ||
 		!NvwalLinkLocalKey(link, &handshake->memory, err))
 		return false;
 
@@ -161,21 +181,15 @@ bool
 NvwalHandshakeConnect(NvwalLink *link, const char *address, const NvwalRdmaOffer *offer,
 					  NvwalRdmaWait wait, NvwalError *err)
 {
-	int64 deadline = NvwalDeadline(NVWAL_SETUP_TIMEOUT_MS);
+	NvwalHandshake handshake = {0};
+	NvwalGreeting answer;
+	bool connected;
 
-	for (int attempt = 1;; attempt++)
-	{
-		NvwalHandshake handshake = {0};
-		bool connected;
-
-		memcpy(handshake.secret, offer->secret, sizeof(handshake.secret));
-		connected = NvwalLinkRequest(link, address, offer->port, err) &&
-			try_connecting(link, &handshake, wait, deadline, err);
-		explicit_bzero(&handshake, sizeof(handshake));
-		if (connected)
-			return true;
+	memcpy(handshake.secret, offer->secret, sizeof(handshake.secret));
+	connected = get_answer(link, address, offer->port, &handshake, wait, &answer, err) &&
+		send_key(link, &handshake, &answer, err);
+	explicit_bzero(&handshake, sizeof(handshake));
+	if (!connected)
 		NvwalLinkDisconnect(link);
-		if (attempt == MAX_ATTEMPTS || NvwalDeadline(0) >= deadline)
-			return err->hint[0] == '\0' && NvwalHint(err, NVWAL_UNREACHABLE_HINT);
-	}
+	return connected;
 }

@@ -42,6 +42,14 @@ explains($standby, $primary, 'nvwal_rdma_listen is not set', 'Set it', 'no offer
 $primary->configure(nvwal_rdma_listen => '127.0.0.1')->restart;
 explains($standby, $primary, 'could not find an RDMA device', 'rdma link', 'no device');
 
+{
+	# The dynamic linker finds this before the real library, and cannot load it.
+	local $ENV{LD_LIBRARY_PATH} = PostgreSQL::Test::Utils::tempdir();
+	append_to_file("$ENV{LD_LIBRARY_PATH}/librpma.so.0", '');
+	$primary->restart;
+}
+explains($standby, $primary, 'could not load the RDMA module.*librpma', 'Install', 'no library');
+
 $standby->configure(nvwal_path => '')->restart;
 explains($standby, $primary, 'without a ring', 'Set nvwal_path', 'no ring');
 

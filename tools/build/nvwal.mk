@@ -39,6 +39,7 @@ SOURCES_client := $(CLIENT) $(foreach program,$(PROGRAMS),$(PROGRAM_$(program)))
 
 include $(NVWAL_ROOT)/tap-tests/programs.mk
 include $(NVWAL_ROOT)/tap-tests/powercut/build.mk
+include $(NVWAL_ROOT)/tap-tests/lab/visitor/build.mk
 
 .PHONY: libraries compile-commands
 

@@ -23,4 +23,5 @@ lab-shell: all lab-image ## Boot two guests and run the commands on standard inp
 	@$(UNPRIVILEGED) lab-shell tools/lab/shell
 
 check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
+	@$(NVWAL_MAKE) programs/visitor
 	@$(UNPRIVILEGED) check-lab prove --timer $(LAB_TESTS)

@@ -1,0 +1,80 @@
+#!/usr/bin/perl
+# Only whoever has this offer's secret gets an RDMA connection or a memory key,
+# and nobody else keeps them from it.
+
+use strict;
+use warnings;
+
+use Test::More;
+
+use Nvwal::Lab;
+use Nvwal::Lab::Rdma qw(new_primary);
+
+my ($alpha) = Nvwal::Lab::guests('alpha');
+my $primary = new_primary($alpha, log_replication_commands => 'on', log_min_messages => 'debug2');
+my $connstr = $primary->connstr . ' replication=true';
+my @secrets;
+
+sub replication_commands
+{
+	my (@commands) = @_;
+	return $alpha->start([ qw(psql -XAtq -d), $connstr, map { (-c => $_) } @commands ]);
+}
+
+# Each step is a name, and what it must print unless that is of no interest.
+sub visit
+{
+	my ($name, @steps) = @_;
+	my @printed = split /\n/,
+	  $alpha->output([ "$ENV{NVWAL_TEST_PROGRAMS}/visitor", $connstr, map { s/:.*//r } @steps ]);
+	push @secrets, map { /^offer: (.*)/ } @printed;
+	return is_deeply([ map { s/^(offer|accept): .*/$1/r } @printed ], \@steps, $name);
+}
+
+# This one takes longer than an offer lasts, beside the others.
+my $late = replication_commands('NVWAL_RDMA_OFFER 2', '\! sleep 31', 'NVWAL_RDMA_ACCEPT');
+
+visit('a connection without the secret is rejected, and the standby gets in',
+	'offer', 'accept', 'no_secret: rejected', 'standby: connected', 'result: accepted');
+like(
+	$primary->log_text,
+	qr/dropped 1 RDMA connection that did not prove the secret/,
+	'the log says so');
+
+visit(
+	'a secret is good once, and for one offer', 'offer',
+	'accept', 'standby: connected',
+	'result: accepted', 'standby: rejected',
+	'offer', 'accept',
+	'earlier_secret: rejected', 'standby: connected',
+	'result: accepted');
+
+visit(
+	'a copied request that stays silent is dropped, and gets no second turn',
+	'offer', 'accept',
+	'silent_copy: dropped', 'silent_copy: rejected',
+	'standby: connected', 'result: accepted');
+
+visit(
+	'a copied request cannot have WAL sent to memory of its own', 'offer',
+	'accept', 'copy_with_key: dropped',
+	'standby: connected', 'result: accepted');
+
+visit('a sender without the secret gets no memory key',
+	'offer', 'false_sender: RDMA peer does not know the secret');
+
+my $old = replication_commands('NVWAL_RDMA_OFFER 1', 'NVWAL_RDMA_ACCEPT direct_write')->result;
+like($old->{stdout}, qr/^1\|/, 'a standby of version 1 is offered version 1');
+like($old->{stderr}, qr/no option "direct_write" in version 1/, 'which has no direct write');
+like(replication_commands('NVWAL_RDMA_OFFER 99')->output,
+	qr/^2\|/, 'a later one is offered version 2');
+
+like($late->result->{stderr}, qr/RDMA offer has expired/, 'an offer expires');
+
+my %distinct = map { $_ => 1 } grep { /^[0-9a-f]{64}$/ } @secrets;
+is(scalar keys %distinct, 6, 'each offer has its own 32-byte secret');
+my $log = $primary->log_text;
+like($log, qr/replication command: NVWAL_RDMA_OFFER/, 'the log has the commands');
+is_deeply([ grep { $log =~ /$_/i } @secrets ], [], 'and none of the secrets');
+
+done_testing();

@@ -1,0 +1,7 @@
+# The program of tap-tests/lab/030_secret.pl; part of tools/build/nvwal.mk.
+
+VISITOR := tap-tests/lab/visitor/visitor.c $(addprefix rdma/,handshake.c link.c protocol.c request.c)
+SOURCES_client += $(VISITOR)
+
+programs/visitor: $(call objects,client,$(VISITOR)) libnvwal_client.a
+	$(call link_client,$(libpq_pgport) -lrpma -libverbs -lcrypto) -Wl,-rpath,'$$ORIGIN/../install/lib'
