@@ -173,9 +173,10 @@ end:
 		acknowledge(flushed)
 	}
 	:: d_step {
-		connected && notified < flushed && (unanswered < patience || fault == UNLIMITED_WAKE_UPS) ->
-		post(BATCH, notified, flushed, 0);
-		notified = flushed;
+		connected && direct && notified < sent &&
+		(unanswered < patience || fault == UNLIMITED_WAKE_UPS) ->
+		post(BATCH, notified, sent, 0);
+		notified = sent;
 		unanswered++
 	}
 	:: d_step {
