@@ -19,15 +19,6 @@
 #define TRUNCATE_SHIFT 3   /* the high bits halve the medium that many times */
 
 static void
-take(const uint8 **data, size_t *size, void *field, size_t length)
-{
-	length = Min(length, *size);
-	memcpy(field, *data, length);
-	*data += length;
-	*size -= length;
-}
-
-static void
 fill_header(NvwalHeader *header, const uint8 *data, size_t size, bool fix_checksums)
 {
 	memset(header, 0, sizeof(*header));

@@ -9,20 +9,71 @@ use Test::More;
 
 use File::Path qw(rmtree);
 
-for my $format (1)
+sub crc32c ($bytes)
 {
-	my $node = Nvwal::Test::Node->new("format$format");
+	my $crc = 0xFFFFFFFF;
+
+	for my $byte (unpack 'C*', $bytes)
+	{
+		$crc ^= $byte;
+		$crc = ($crc >> 1) ^ ($crc & 1 ? 0x82F63B78 : 0) for 1 .. 8;
+	}
+	return $crc ^ 0xFFFFFFFF;
+}
+
+sub sealed ($bytes)
+{
+	return $bytes . pack 'L<', crc32c($bytes);
+}
+
+# Make a ring of format 1 into what direct write leaves of a stalled standby: its
+# header tells of no WAL, and its records of all of it.  The numbers here are the
+# format's, and must not follow a change in the code.
+sub move_into_records ($path)
+{
+	my $ring = slurp_file($path);
+	my ($durable, $drained) = unpack '@12288 Q< @16384 Q<', $ring;
+	my $data = 2 * 1024 * 1024;
+	my @ends = map { $drained + int(($durable - $drained) * $_ / 3) } 1 .. 3;
+
+	# In use and with records, in place of in use and a primary's
+	substr $ring, $_ + 36, 4, pack 'L<', 0x05 for 4096, 8192;
+	substr $ring, $_, 1400, sealed(substr $ring, $_, 1396) for 4096, 8192;
+	substr $ring, 12288, 8, pack 'Q<', $drained;
+
+	# The first batch has lost its record, and the last lies in slot 0 again.
+	for my $batch (1, 2)
+	{
+		my ($start, $end) = @ends[ $batch - 1, $batch ];
+		my $wal = substr $ring, $data + $start % (length($ring) - $data), $end - $start;
+
+		substr $ring, $data - 4096 + 64 * ((14 + $batch) % 16), 32,
+		  sealed(pack 'Q< Q< Q< L<', $ends[0], $start, $end, crc32c($wal));
+	}
+	unlink $path;
+	append_to_file($path, $ring);
+	return;
+}
+
+sub recovers ($name, $format, $edit = undef)
+{
+	my $node = Nvwal::Test::Node->new($name =~ tr/ /_/r);
 	my $data = $node->data_dir;
 
 	$node->init(extra => ['--wal-segsize=1']);
 	rmtree("$data/pg_wal");
 	system_or_bail('tar', '-xf', "tap-tests/compat/format-$format.tar.gz", '-C', $data);
+	$edit->("$data/ring") if $edit;
 	$node->use_ring(nvwal_path => 'ring', wal_level => 'replica')->start;
 
-	ok($node->log_contains(qr/drained WAL from .* out of the ring/),
-		"format $format: the ring is drained");
+	ok($node->log_contains(qr/drained WAL from .* out of the ring/), "$name: the ring is drained");
 	is($node->sql("SELECT pg_xact_status('5000')"),
-		'committed', "format $format: the commit that was only there is recovered");
+		'committed', "$name: the commit that was only there is recovered");
+	$node->stop;
+	return;
 }
+
+recovers('format 1', 1);
+recovers('format 1 with records', 1, \&move_into_records);
 
 done_testing();

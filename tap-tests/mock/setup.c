@@ -1,0 +1,134 @@
+/*
+ * setup.c
+ *	  Making the connection in memory.  It needs no secret, and never waits.
+ */
+#include "c.h"
+
+#include "rdma/handshake.h"
+#include "rdma/request.h"
+#include "tap-tests/mock/fabric.h"
+
+/* Connect a new sender to a new receiver.  After a failure, neither is left. */
+bool
+ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalRdmaSender **sender,
+			NvwalRdmaReceiver **receiver, NvwalError *err)
+{
+	NvwalRdmaOffer offer;
+	int dropped;
+
+	*sender = NvwalRdmaSenderTable.listen("memory", 1, 1, &offer, err);
+	if (*sender == NULL)
+		return false;
+	*receiver = NvwalRdmaReceiverTable.connect(NULL, ring, direct_write, NULL, err);
+	if (*receiver != NULL &&
+		NvwalRdmaSenderTable.accept(*sender, fabric.direct_write, NULL, &dropped, err))
+		return true;
+
+	if (*receiver != NULL)
+		NvwalRdmaReceiverTable.close(*receiver);
+	NvwalRdmaSenderTable.close(*sender);
+	return false;
+}
+
+bool
+NvwalRequestOffer(PGconn *conn, NvwalRdmaWait wait, char *address, NvwalRdmaOffer *offer,
+				  NvwalError *err)
+{
+	strlcpy(address, "memory", NVWAL_MAX_ADDRESS);
+	*offer = (NvwalRdmaOffer){.version = fabric.version, .port = 1};
+	return true;
+}
+
+bool
+NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err)
+{
+	fabric.direct_write = direct_write;
+	return true;
+}
+
+bool
+NvwalAwaitAccept(PGconn *conn, NvwalRdmaWait wait, NvwalError *err)
+{
+	return true;
+}
+
+int
+PQsocket(const PGconn *conn)
+{
+	return -1;
+}
+
+bool
+NvwalHandshakeConnect(NvwalLink *link, const char *address, const NvwalRdmaOffer *offer,
+					  NvwalRdmaWait wait, NvwalError *err)
+{
+	return true;
+}
+
+bool
+NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalRdmaWait wait, NvwalMemoryKey *key,
+					 int *dropped, NvwalError *err)
+{
+	*key = (NvwalMemoryKey){0};
+	*dropped = 0;
+	return true;
+}
+
+NvwalLink *
+NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
+{
+	fabric.links[side] = (NvwalLink){.open = true};
+	return &fabric.links[side];
+}
+
+void
+NvwalLinkClose(NvwalLink *link)
+{
+	link->open = false;
+}
+
+bool
+NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable, NvwalError *err)
+{
+	link->region = memory;
+	link->size = size;
+	link->flushable = flushable;
+	return true;
+}
+
+bool
+NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable, size_t *size,
+				NvwalError *err)
+{
+	*size = fabric.claimed_size != 0 ? fabric.claimed_size : fabric.links[NVWAL_LINK_RECEIVER].size;
+	return true;
+}
+
+bool
+NvwalLinkPinsMemory(const NvwalLink *link)
+{
+	return false;
+}
+
+int
+NvwalLinkFd(const NvwalLink *link)
+{
+	return -1;
+}
+
+bool
+NvwalLinkWatch(NvwalLink *link, int fd, NvwalError *err)
+{
+	return true;
+}
+
+bool
+NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err)
+{
+	return true;
+}
+
+void
+NvwalLinkStopListening(NvwalLink *link)
+{
+}

@@ -1,0 +1,343 @@
+/*
+ * test_stream.c
+ *	  The RDMA sender and receiver: what they post, and that each checks the other.
+ */
+#include "postgres_fe.h"
+
+#include "core/ring/records.h"
+#include "tap-tests/mock/fabric.h"
+#include "tap-tests/mock/ring.h"
+#include "tap-tests/unit/tap.h"
+
+#define BASE (6 * MOCK_CAPACITY - XLOG_BLCKSZ)
+#define GRANT (BASE + MOCK_CAPACITY)
+#define BATCH ((size_t) 100)
+
+static const NvwalRdmaSenderOps *const sender_ops = &NvwalRdmaSenderTable;
+static const NvwalRdmaReceiverOps *const receiver_ops = &NvwalRdmaReceiverTable;
+
+static bool direct_write;
+static const char *method;
+static NvwalRing *ring;
+static NvwalRdmaSender *sender;
+static NvwalRdmaReceiver *receiver;
+static XLogRecPtr sent;
+static NvwalRdmaReply reply; /* the last that the sender has passed on */
+static NvwalError err;
+
+static void
+reset(void)
+{
+	ResetFabric(1);
+	ring = ResetMockRing(BASE);
+	sent = BASE;
+}
+
+static void
+disconnect(void)
+{
+	receiver_ops->close(receiver);
+	sender_ops->close(sender);
+}
+
+/* Returns false if the sender has failed. */
+static bool
+poll_sender(void)
+{
+	NvwalRdmaResult result;
+
+	DeliverEverything();
+	while ((result = sender_ops->poll(sender, &reply, &err)) == NVWAL_RDMA_GOT)
+		;
+	return result != NVWAL_RDMA_FAILED;
+}
+
+static bool
+poll_receiver(void)
+{
+	NvwalRdmaBatch batch;
+	NvwalRdmaResult result;
+
+	DeliverEverything();
+	while ((result = receiver_ops->poll(receiver, &batch, &err)) == NVWAL_RDMA_GOT)
+		;
+	return result != NVWAL_RDMA_FAILED;
+}
+
+/* Let the standby take what has come, and the sender its answer. */
+static void
+answer(void)
+{
+	NvwalRdmaReply status = {0};
+
+	must(poll_receiver(), &err);
+	status.write = status.flush = NvwalRingDurable(ring);
+	must(receiver_ops->reply(receiver, &status, &err) && poll_sender(), &err);
+}
+
+static bool
+send_wal(size_t length)
+{
+	static const char wal[NVWAL_RDMA_MAX_BATCH] = "WAL";
+	NvwalRdmaBatch batch = {.start = sent, .end = sent + length};
+
+	sent += length;
+	return sender_ops->send(sender, &batch, wal, &err);
+}
+
+static void
+begin_stream(void)
+{
+	reset();
+	must(ConnectEnds(ring, direct_write, &sender, &receiver, &err) &&
+			 (!direct_write || NvwalRingAcceptRecords(ring, &err)),
+		 &err);
+	answer();
+}
+
+/* A stream in which one batch has been answered, and a second has not */
+static void
+begin_mid_stream(void)
+{
+	begin_stream();
+	must(send_wal(BATCH), &err);
+	answer();
+	must(send_wal(BATCH) && poll_sender(), &err);
+}
+
+static void
+inject(NvwalLinkSide to, NvwalMessage message)
+{
+	uint8 wire[NVWAL_MAX_MESSAGE];
+
+	Inject(to, wire, NvwalMessageEncode(&message, wire));
+}
+
+static bool
+takes_status(XLogRecPtr grant, uint64 batches, XLogRecPtr write, XLogRecPtr flush)
+{
+	inject(NVWAL_LINK_SENDER,
+		   (NvwalMessage){NVWAL_MESSAGE_STATUS, .status = {grant, batches, {write, flush}}});
+	return poll_sender();
+}
+
+static bool
+takes_batch(XLogRecPtr start, XLogRecPtr end)
+{
+	inject(NVWAL_LINK_RECEIVER, (NvwalMessage){NVWAL_MESSAGE_BATCH, .batch = {start, end}});
+	return poll_receiver();
+}
+
+static bool
+said(const char *text)
+{
+	return err.kind == NVWAL_ERROR_CONNECTION && strstr(err.message, text) != NULL;
+}
+
+static bool
+has_posted(uint64 writes, uint64 flushes, uint64 sends)
+{
+	NvwalRdmaRequests requests = sender_ops->stats(sender).requests;
+
+	return requests.writes == writes && requests.flushes == flushes && requests.sends == sends;
+}
+
+static void
+test_requests(void)
+{
+	const NvwalLink *link = &fabric.links[NVWAL_LINK_RECEIVER];
+	size_t records = direct_write ? NVWAL_RECORD_PAGE : 0;
+	uint64 extra = direct_write ? 1 : 0;
+
+	begin_stream();
+	ok(link->region == NvwalRingData(ring) - records && link->size == records + MOCK_CAPACITY,
+	   "%s: nothing else of the header is registered", method);
+	ok(send_wal(BATCH) && has_posted(1 + extra, extra, 1), "%s: a batch is posted at once", method);
+	ok(send_wal(XLOG_BLCKSZ) && has_posted(3 + 2 * extra, 2 * extra, 2),
+	   "%s: one that wraps takes one more write", method);
+
+	while (PlaceSomePiece())
+		;
+	ok(sender_ops->poll(sender, &reply, &err) == NVWAL_RDMA_NOTHING,
+	   "%s: writes that have merely landed acknowledge nothing", method);
+	ok(poll_sender() && reply.flush == (direct_write ? sent : BASE), "%s: the adapter alone %s",
+	   method, direct_write ? "acknowledges them" : "acknowledges nothing");
+	ok(takes_status(GRANT, 1, BASE + BATCH, BASE + BATCH) &&
+		   reply.flush == (direct_write ? sent : BASE + BATCH) && reply.write == reply.flush,
+	   "%s: a late status takes nothing back", method);
+	disconnect();
+}
+
+static void
+test_stopped_standby(void)
+{
+	XLogRecPtr expected = direct_write ? GRANT : BASE + (size_t) NVWAL_MAX_UNRECEIVED * XLOG_BLCKSZ;
+
+	begin_stream();
+	while (sent < sender_ops->limit(sender))
+		must(send_wal(XLOG_BLCKSZ) && poll_sender(), &err);
+	ok(sent == expected && reply.flush == (direct_write ? GRANT : BASE),
+	   "%s: a stopped standby stops the sender at the end of its %s", method,
+	   direct_write ? "grant" : "receive buffers");
+	ok(fabric.links[NVWAL_LINK_RECEIVER].unread == NVWAL_MAX_UNRECEIVED &&
+		   !sender_ops->all_received(sender),
+	   "%s: it gets no more messages than it has room for", method);
+
+	answer();
+	answer();
+	ok(NvwalRingDurable(ring) == sent && sender_ops->all_received(sender),
+	   "%s: when it goes on, it hears of everything", method);
+	disconnect();
+}
+
+static void
+test_bad_statuses(void)
+{
+	static const struct
+	{
+		const char *what;
+		XLogRecPtr grant;
+		uint64 batches;
+		XLogRecPtr write, flush;
+	} cases[] = {
+		{"takes back space", GRANT - XLOG_BLCKSZ, 2, BASE, BASE},
+		{"grants part of a page", GRANT + 1, 2, BASE, BASE},
+		{"has lost a batch", GRANT, 0, BASE, BASE},
+		{"has a batch too many", GRANT, 3, BASE, BASE},
+		{"has all the batches there can be", GRANT, PG_UINT64_MAX, BASE, BASE},
+		{"has written more than was sent", GRANT, 2, BASE + 2 * BATCH + 1, BASE},
+		{"has flushed more than it has written", GRANT, 2, BASE + BATCH, BASE + BATCH + 1},
+		{"has flushed everything", GRANT, 2, PG_UINT64_MAX, PG_UINT64_MAX},
+	};
+
+	begin_mid_stream();
+	ok(takes_status(GRANT, 2, sent, sent) && reply.flush == sent,
+	   "%s: a status may cover all that was sent", method);
+	disconnect();
+
+	for (size_t i = 0; i < lengthof(cases); i++)
+	{
+		begin_mid_stream();
+		ok(!takes_status(cases[i].grant, cases[i].batches, cases[i].write, cases[i].flush) &&
+			   said("impossible RDMA status"),
+		   "%s: a status that %s is refused", method, cases[i].what);
+		disconnect();
+	}
+}
+
+static void
+test_bad_grants(void)
+{
+	static const XLogRecPtr grants[] = {GRANT + XLOG_BLCKSZ, PG_UINT64_MAX - XLOG_BLCKSZ + 1};
+
+	for (size_t i = 0; i < lengthof(grants); i++)
+	{
+		begin_stream();
+		ok(!(takes_status(grants[i], 0, BASE, BASE) && send_wal(BATCH)) &&
+			   said("more than its ring") && has_posted(0, 0, 0),
+		   "%s: nothing is written under a grant up to %X/%X", method, LSN_FORMAT_ARGS(grants[i]));
+		disconnect();
+	}
+
+	reset();
+	must(ConnectEnds(ring, direct_write, &sender, &receiver, &err), &err);
+	ok(!send_wal(1) && has_posted(0, 0, 0), "%s: nor before the first grant", method);
+	ok(!takes_batch(BASE, BASE + 1), "%s: nor is anything received then", method);
+	disconnect();
+
+	begin_stream();
+	ok(!send_wal(NVWAL_RDMA_MAX_BATCH + 1) && has_posted(0, 0, 0),
+	   "%s: a batch cannot exceed its buffer", method);
+	sent = GRANT - 1;
+	ok(!send_wal(2) && said("does not fit") && has_posted(0, 0, 0), "%s: nor the grant", method);
+	disconnect();
+}
+
+static void
+test_bad_batches(void)
+{
+	static const struct
+	{
+		const char *what;
+		XLogRecPtr start, end;
+	} cases[] = {
+		{"leaves a gap", BASE + BATCH + 1, BASE + 2 * BATCH},
+		{"overlaps the last", BASE + BATCH - 1, BASE + 2 * BATCH},
+		{"repeats the last", BASE, BASE + BATCH},
+		{"is a lap ahead", GRANT + BATCH, GRANT + 2 * BATCH},
+		{"is empty", BASE + BATCH, BASE + BATCH},
+		{"ends before it starts", BASE + BATCH, BASE},
+		{"ends beyond the grant", BASE + BATCH, GRANT + 1},
+		{"ends at the last position", BASE + BATCH, PG_UINT64_MAX},
+	};
+
+	for (size_t i = 0; i < lengthof(cases); i++)
+	{
+		begin_stream();
+		must(takes_batch(BASE, BASE + BATCH), &err);
+		ok(!takes_batch(cases[i].start, cases[i].end) && said("received WAL from") &&
+			   NvwalRingHeader(ring)->durable == BASE + BATCH,
+		   "%s: a batch that %s is refused", method, cases[i].what);
+		disconnect();
+	}
+
+	begin_stream();
+	ok(takes_batch(BASE, GRANT), "%s: a batch may end at the grant", method);
+	DrainMockRing();
+	ok(!takes_batch(GRANT, GRANT + 1), "%s: free space is no use until it is granted", method);
+	disconnect();
+}
+
+static void
+test_bad_sizes(void)
+{
+	size_t records = direct_write ? NVWAL_RECORD_PAGE : 0;
+	size_t sizes[] = {1,
+					  NVWAL_RECORD_PAGE,
+					  records + NVWAL_RDMA_MAX_BATCH - XLOG_BLCKSZ,
+					  records + MOCK_CAPACITY + 1,
+					  NVWAL_RECORD_PAGE - records + MOCK_CAPACITY,
+					  SIZE_MAX};
+
+	for (size_t i = 0; i < lengthof(sizes); i++)
+	{
+		reset();
+		fabric.claimed_size = sizes[i];
+		ok(!ConnectEnds(ring, direct_write, &sender, &receiver, &err) && said("impossible size"),
+		   "%s: a region of %zu bytes is refused", method, sizes[i]);
+	}
+}
+
+static void
+test_old_sender(void)
+{
+	reset();
+	fabric.version = 1;
+	must(ConnectEnds(ring, true, &sender, &receiver, &err), &err);
+	ok(!sender_ops->stats(sender).direct_write && !receiver_ops->stats(receiver).direct_write &&
+		   fabric.links[NVWAL_LINK_RECEIVER].region == NvwalRingData(ring),
+	   "with a sender of version 1, the standby persists");
+	disconnect();
+}
+
+static void
+test_method(bool direct, const char *name)
+{
+	direct_write = direct;
+	method = name;
+	test_requests();
+	test_stopped_standby();
+	test_bad_statuses();
+	test_bad_grants();
+	test_bad_batches();
+	test_bad_sizes();
+}
+
+int
+main(void)
+{
+	test_method(false, "standby persists");
+	test_method(true, "direct write");
+	test_old_sender();
+	return done_testing();
+}
