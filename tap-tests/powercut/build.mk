@@ -13,14 +13,14 @@ programs/powercut/preload.so: $(call objects,interposer,$(SOURCES_interposer))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) -lpgcommon_shlib -lpgport_shlib -lm
 
-RING := $(call sources,core/ring/*.c)
-EXPLORER := $(call objects,miniature,$(SOURCES_miniature) $(POWERCUT)/tear.c tap-tests/unit/tap.c)
+RING := $(call sources,core/ring/*.c) $(RDMA_ENDS)
+EXPLORER := $(call objects,miniature,$(SOURCES_miniature) $(POWERCUT)/tear.c tap-tests/unit/tap.c $(FABRIC))
 -include $(patsubst %.o,%.d,$(call objects,miniature,$(RING)) $(EXPLORER))
 
 miniature/redirections: $(EXPLORER)
 	nm --defined-only $^ | sed -n 's/.* T sim_\(.*\)/\1 sim_\1/p' >$@
 
-# The ring code, calling the simulated machine instead of the system.
+# The ring and RDMA code, calling the simulated machine instead of the system.
 define redirect
 	$(CC) -r -o $@ $(filter %.o,$^)
 	objcopy --redefine-syms=miniature/redirections $@

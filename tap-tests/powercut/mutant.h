@@ -1,6 +1,7 @@
 /*
  * mutant.h
- *	  What "mutate" puts in the place of a call: the same, less a flush or fence.
+ *	  What "mutate" puts in the place of a call: the same, less a flush, a fence
+ *	  or a check that stands in for one.
  *
  * Each NAME_without_WHAT here makes a mutant of every call of NAME.
  */
@@ -42,5 +43,13 @@
 		NvwalRingCopyIn_without_flush(ring, from, source, fits, err); \
 		NvwalRingAdvance(ring, from + fits, err) ? (ssize_t) fits : -1; \
 	})
+
+#define NvwalLinkFlush_without_flush(link, err) \
+	({ \
+		extern __typeof__(NvwalLinkFlush) FlushOnlyToCaches; \
+		FlushOnlyToCaches(link, err); \
+	})
+#define NvwalRingCollect_without_effect(...) true
+#define has_wal_without_checksum(ring, record) true
 
 #endif /* POWERCUT_MUTANT_H */

@@ -1,25 +1,28 @@
 /*
  * explore.c
- *	  Crashes the ring code at every persistence step, and in random histories.
+ *	  Crashes the ring code, and both ends of an RDMA stream, at every persistence
+ *	  step and in random histories.
  *
- * Usage: explore [SEED]
+ * Usage: explore [SEED [PLAN]]
  *
  * A crash state is what one kill or power cut leaves at one step.  Each is
  * followed by a recovery, which must succeed and satisfy the model.
  */
 #include "postgres.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "tap-tests/mock/fabric.h"
 #include "tap-tests/powercut/ring/machine.h"
 #include "tap-tests/powercut/ring/model.h"
 #include "tap-tests/powercut/ring/server.h"
+#include "tap-tests/powercut/ring/stream.h"
 #include "tap-tests/unit/tap.h"
 
 #define CUTS_PER_STEP 12
-#define RANDOM_HISTORIES 750
 #define HISTORY_LENGTH 50
 #define PROMISED_STATES 100000
 
@@ -54,13 +57,73 @@ static const Event when_up[] = {
 	EVENT(Reconnect), EVENT(Reconnect), EVENT(ShutDown), EVENT(FollowTimeline), EVENT(Promote),
 };
 
+/* Every way of ending a stream meets WAL that only the records tell of. */
+static const Event rdma_script[] = {
+	EVENT(Start),	   EVENT(Burst),	EVENT(Fill),   EVENT(Checkpoint),	  EVENT(Stall),
+	EVENT(Reconnect),  EVENT(Fill),		EVENT(Burst),  EVENT(ShutDown),		  EVENT(Grow),
+	EVENT(Stall),	   EVENT(Commit),	EVENT(Burst),  EVENT(FollowTimeline), EVENT(Burst),
+	EVENT(Checkpoint), EVENT(ShutDown), EVENT(Shrink), EVENT(Stall),		  EVENT(Promote),
+	EVENT(Commit),
+};
+static const Event rdma_when_up[] = {
+	EVENT(Commit),	  EVENT(Commit),	   EVENT(Burst),	EVENT(Burst),		   EVENT(Burst),
+	EVENT(Burst),	  EVENT(Burst),		   EVENT(Stall),	EVENT(Stall),		   EVENT(Stall),
+	EVENT(Fill),	  EVENT(Fill),		   EVENT(Drain),	EVENT(Checkpoint),	   EVENT(Reconnect),
+	EVENT(Reconnect), EVENT(SwitchMethod), EVENT(ShutDown), EVENT(FollowTimeline), EVENT(Promote),
+};
+
+typedef struct Events
+{
+	const Event *list;
+	size_t count;
+} Events;
+
+typedef struct Plan
+{
+	const char *name;
+	Role first_role;
+	Role last_role;
+	Events script;
+	Events when_up;
+	int histories;
+	int steps_per_event; /* a random history crashes within this many */
+	int recovery_steps;	 /* the script crashes each recovery at this many */
+} Plan;
+
+static const Plan plans[] = {
+	{
+		.name = "ring",
+		.first_role = DIRECT_PRIMARY,
+		.last_role = TCP_STANDBY,
+		.script = {script, lengthof(script)},
+		.when_up = {when_up, lengthof(when_up)},
+		.histories = 750,
+		.steps_per_event = 16,
+		.recovery_steps = INT_MAX,
+	},
+	/* Once a recovery has collected the records and begun to drain, it is like any other. */
+	{
+		.name = "rdma",
+		.first_role = PERSISTING_STANDBY,
+		.last_role = DIRECT_WRITE_STANDBY,
+		.script = {rdma_script, lengthof(rdma_script)},
+		.when_up = {rdma_when_up, lengthof(rdma_when_up)},
+		.histories = 500,
+		.steps_per_event = 100,
+		.recovery_steps = 16,
+	},
+};
+
 typedef struct Snapshot
 {
 	Machine machine;
 	Model model;
 	Server server;
+	Stream stream;
+	Fabric fabric;
 } Snapshot;
 
+static const Plan *plan;
 static uint64 seed;
 static pg_prng_state dice;
 static uint64 states;
@@ -112,6 +175,11 @@ save(Snapshot *snapshot)
 	CopyMachine(&snapshot->machine, &machine);
 	snapshot->model = model;
 	snapshot->server = server;
+	snapshot->stream.sender = stream.sender;
+	if (stream.sender == NULL)
+		return;
+	snapshot->stream = stream;
+	snapshot->fabric = fabric;
 }
 
 static void
@@ -120,6 +188,11 @@ restore(const Snapshot *snapshot)
 	CopyMachine(&machine, &snapshot->machine);
 	model = snapshot->model;
 	server = snapshot->server;
+	stream.sender = snapshot->stream.sender;
+	if (stream.sender == NULL)
+		return;
+	stream = snapshot->stream;
+	fabric = snapshot->fabric;
 }
 
 /* "depth" is 1 for a crash during the recovery from another. */
@@ -141,7 +214,7 @@ crash(int depth, const char *event, int step, uint64 luck_seed)
 		CutPower(&luck);
 }
 
-/* Cut the power at every step of the start that follows a crash, and after it. */
+/* Cut the power at each step of the start that follows a crash, and after it. */
 static void
 explore_recovery(void)
 {
@@ -149,7 +222,7 @@ explore_recovery(void)
 	bool finished = false;
 
 	save(&crashed);
-	for (int step = 1; !finished; step++)
+	for (int step = 1; !finished && step <= plan->recovery_steps; step++)
 	{
 		restore(&crashed);
 		finished = RunUntil(Start, step);
@@ -194,7 +267,8 @@ explore_event(const Event *event)
 static void
 begin_history(NvwalMediumKind medium, Role role)
 {
-	static const char *const roles[] = {"direct primary", "staged primary", "standby"};
+	static const char *const roles[] = {"direct primary", "staged primary", "standby",
+										"standby that persists", "standby with direct write"};
 	NvwalMedium named = {.kind = medium};
 
 	snprintf(setting, sizeof(setting), "%s on %s", roles[role], NvwalMediumName(&named));
@@ -208,8 +282,8 @@ static void
 run_script(NvwalMediumKind medium, Role role)
 {
 	begin_history(medium, role);
-	for (size_t i = 0; i < lengthof(script); i++)
-		explore_event(&script[i]);
+	for (size_t i = 0; i < plan->script.count; i++)
+		explore_event(&plan->script.list[i]);
 }
 
 static int
@@ -229,7 +303,7 @@ random_event(void)
 	/* The machine has room for few segments. */
 	if (model.acknowledged - model.checkpoint > 3 * SEGMENT_SIZE && roll(4) > 0)
 		return &checkpoint;
-	return &when_up[roll(lengthof(when_up))];
+	return &plan->when_up.list[roll(plan->when_up.count)];
 }
 
 /* Here the damage of one crash can meet that of many before it. */
@@ -240,7 +314,9 @@ run_random_history(NvwalMediumKind medium, Role role)
 	for (int i = 0; i < HISTORY_LENGTH; i++)
 	{
 		const Event *event = random_event();
-		int step = roll(3) > 0 && server.running ? 0 : 1 + roll(server.running ? 16 : 120);
+		int step = roll(3) > 0 && server.running
+			? 0
+			: 1 + roll(server.running ? plan->steps_per_event : 120);
 
 		if (!RunUntil(event->action, step) || roll(8) == 0)
 			crash(0, event->name, step, roll(3) == 0 ? KILL : pg_prng_uint32(&dice));
@@ -252,7 +328,7 @@ run_random_history(NvwalMediumKind medium, Role role)
 static void
 run_random_histories(NvwalMediumKind medium, Role role)
 {
-	for (int i = 0; i < RANDOM_HISTORIES; i++)
+	for (int i = 0; i < plan->histories; i++)
 		run_random_history(medium, role);
 }
 
@@ -263,30 +339,38 @@ in_every_setting(void (*run)(NvwalMediumKind, Role), const char *what)
 											NVWAL_MEDIUM_DEVDAX};
 	uint64 first = states;
 
-	for (Role role = 0; role < NROLES; role++)
+	for (Role role = plan->first_role; role <= plan->last_role; role++)
 	{
 		for (size_t i = 0; i < lengthof(media); i++)
 		{
 			uint64 before = states;
 
+			/* RDMA cannot write to an ordinary file. */
+			if (role >= PERSISTING_STANDBY && media[i] == NVWAL_MEDIUM_FILE)
+				continue;
 			run(media[i], role);
 			ok(states > before, "%s, %s: " UINT64_FORMAT " crash states", setting, what,
 			   states - before);
 		}
 	}
-	fprintf(stderr, "# " UINT64_FORMAT " crash states %s\n", states - first, what);
+	fprintf(stderr, "# %s: " UINT64_FORMAT " crash states %s\n", plan->name, states - first, what);
 }
 
 int
 main(int argc, char **argv)
 {
 	seed = argc > 1 ? strtoull(argv[1], NULL, 10) : time(NULL) % 1000000;
-	pg_prng_seed(&dice, seed);
 	pqsignal(SIGABRT, report_signal);
 	pqsignal(SIGSEGV, report_signal);
 
-	in_every_setting(run_random_histories, "in random histories");
-	in_every_setting(run_script, "at every step");
+	for (plan = plans; plan < plans + lengthof(plans); plan++)
+	{
+		if (argc > 2 && strcmp(argv[2], plan->name) != 0)
+			continue;
+		pg_prng_seed(&dice, seed);
+		in_every_setting(run_random_histories, "in random histories");
+		in_every_setting(run_script, "at every step");
+	}
 	ok(states >= PROMISED_STATES, "at least %d crash states", PROMISED_STATES);
 	fprintf(stderr, "# " UINT64_FORMAT " crash states in all, SEED=" UINT64_FORMAT "\n", states,
 			seed);

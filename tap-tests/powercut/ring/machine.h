@@ -4,7 +4,8 @@
  *
  * Each file and each directory entry has two values: the one that programs see,
  * and the durable one.  The build redirects the ring code's calls of NAME to
- * sim_NAME wherever libc.c or pmem.c defines that, so core/ring runs unchanged.
+ * sim_NAME wherever this directory defines that, so core/ring and the RDMA
+ * sender and receiver run unchanged.
  */
 #ifndef POWERCUT_MACHINE_H
 #define POWERCUT_MACHINE_H
@@ -31,6 +32,7 @@ typedef enum Process
 	WRITER,
 	OTHER_WRITER,
 	DRAINER,
+	ADAPTER, /* with the primary behind it */
 	NPROCESSES,
 } Process;
 
@@ -86,6 +88,9 @@ extern void SyncFile(File *file);
 extern void SyncEntry(Entry *entry);
 extern void KillProcesses(void);
 extern void CutPower(Luck *luck);
+
+/* pmem.c */
+extern void PersistRemotely(const void *address, size_t length);
 
 /* schedule.c */
 typedef void (*Action)(void);

@@ -19,6 +19,13 @@
 #undef WalSegMinSize
 #define WalSegMinSize NVWAL_MB
 
-StaticAssertDecl(sizeof(NvwalHeader) <= NVWAL_HEADER_SIZE, "the header no longer fits");
+StaticAssertDecl(sizeof(NvwalHeader) + NVWAL_RECORD_PAGE <= NVWAL_HEADER_SIZE,
+				 "the header no longer fits");
+
+/* This comes last, since its inline functions use the megabyte. */
+#include "rdma/api.h"
+
+#undef NVWAL_RDMA_MAX_BATCH
+#define NVWAL_RDMA_MAX_BATCH ((size_t) XLOG_BLCKSZ)
 
 #endif /* POWERCUT_MINIATURE_H */

@@ -90,6 +90,17 @@ sim_pmem_drain(void)
 	unfenced->count = 0;
 }
 
+/* An RDMA flush saves just the bytes that were written.  No later fence undoes it. */
+void
+PersistRemotely(const void *address, size_t length)
+{
+	File *ring = FindFile(RING_PATH);
+	size_t start = widen(ring, address, &length, 1);
+
+	memcpy(ring->durable + start, address, length);
+	memcpy(machine.flushed + start, address, length);
+}
+
 void *
 sim_pmem_memcpy(void *destination, const void *source, size_t length, unsigned flags)
 {

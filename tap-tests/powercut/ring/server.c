@@ -12,6 +12,7 @@
 #include "tap-tests/powercut/ring/machine.h"
 #include "tap-tests/powercut/ring/model.h"
 #include "tap-tests/powercut/ring/server.h"
+#include "tap-tests/powercut/ring/stream.h"
 
 #define MIN_CAPACITY (NVWAL_MIN_SIZE_MB * NVWAL_MB)
 
@@ -20,24 +21,42 @@ Server server;
 static NvwalRing *const ring = &server.ring;
 static NvwalError err;
 
+void
+Must(bool succeeded, const NvwalError *error)
+{
+	if (!succeeded)
+		Violation("%s.  %s", error->message, error->detail);
+}
+
 static void
 must(bool succeeded)
 {
-	if (!succeeded)
-		Violation("%s.  %s", err.message, err.detail);
+	Must(succeeded, &err);
 }
 
-static uint64
-random_between(uint64 low, uint64 high)
+static bool
+is_standby(void)
+{
+	return server.role >= TCP_STANDBY;
+}
+
+static bool
+uses_rdma(void)
+{
+	return server.role >= PERSISTING_STANDBY;
+}
+
+uint64
+RandomBetween(uint64 low, uint64 high)
 {
 	return pg_prng_uint64_range(&server.random, low, high);
 }
 
 /* A random position in (start, end], on a word boundary as they both are. */
-static XLogRecPtr
-somewhere_in(XLogRecPtr start, XLogRecPtr end)
+XLogRecPtr
+SomewhereIn(XLogRecPtr start, XLogRecPtr end)
 {
-	return TYPEALIGN64(sizeof(uint64), random_between(start + 1, end));
+	return TYPEALIGN64(sizeof(uint64), RandomBetween(start + 1, end));
 }
 
 void
@@ -47,22 +66,26 @@ ResetServer(Role role, uint64 seed)
 	pg_prng_seed(&server.random, seed);
 }
 
+void
+Acknowledge(XLogRecPtr position)
+{
+	model.acknowledged = Max(model.acknowledged, position);
+	if (is_standby() && position > server.stream_start)
+		model.received = Max(model.received, position);
+}
+
 /* In a running server, anyone may act on a position as soon as it is published. */
 static void
 acknowledge(void)
 {
-	XLogRecPtr durable = server.shared.durable;
-
-	if (!server.running || server.shared.timeline != TimelineAt(PG_UINT64_MAX))
-		return;
-	model.acknowledged = Max(model.acknowledged, durable);
-	if (server.role == STANDBY && durable > server.stream_start)
-		model.received = Max(model.received, durable);
+	if (server.running && server.shared.timeline == TimelineAt(PG_UINT64_MAX))
+		Acknowledge(server.shared.durable);
 }
 
 void
 ServerDies(void)
 {
+	StreamDies();
 	acknowledge();
 	server = (Server){.role = server.role, .capacity = server.capacity, .random = server.random};
 }
@@ -126,13 +149,17 @@ static void
 rebase(void)
 {
 	XLogRecPtr end = model.acknowledged;
-	bool primary = server.role != STANDBY;
+	bool primary = !is_standby();
 
+	if (uses_rdma())
+		ConnectStream(server.role == DIRECT_WRITE_STANDBY);
 	model.shut_down = false;
 	server.inserted = server.stream_start = primary ? end : end - end % SEGMENT_SIZE;
 	must(NvwalMarkDirectory(ring, &pg_wal, 0, &err) &&
 		 NvwalRebase(ring, &pg_wal, TimelineAt(end), server.stream_start, primary, &err));
 	server.running = true;
+	if (uses_rdma())
+		BeginStream();
 }
 
 /* It ends with a commit, which depends on every step before it being durable. */
@@ -140,7 +167,7 @@ void
 Start(void)
 {
 	Recover();
-	if (server.role != STANDBY)
+	if (!is_standby())
 		BeginEra(TimelineAt(model.acknowledged), model.acknowledged);
 	RunAs(OTHER_WRITER, rebase);
 	Commit();
@@ -179,7 +206,8 @@ drain_step(void)
 static void
 drain_all(void)
 {
-	must(NvwalDrainAll(ring, &pg_wal, &err));
+	while (NvwalRingDrained(ring) < NvwalRingDurable(ring))
+		drain_step();
 }
 
 void
@@ -193,7 +221,7 @@ static void
 flush_in_place(void)
 {
 	XLogRecPtr start = NvwalRingDurable(ring);
-	XLogRecPtr end = start < server.inserted ? somewhere_in(start, server.inserted) : start;
+	XLogRecPtr end = start < server.inserted ? SomewhereIn(start, server.inserted) : start;
 
 	must(NvwalRingFlushRange(ring, start, end, &err) && NvwalRingAdvance(ring, end, &err));
 }
@@ -208,8 +236,8 @@ insert_and_flush(XLogRecPtr end)
 		GenerateWAL(NvwalRingAddress(ring, server.inserted), server.inserted, span);
 		server.inserted += span;
 	}
-	if (random_between(0, 2) > 0)
-		Preempt((int) random_between(1, 4), OTHER_WRITER, flush_in_place);
+	if (RandomBetween(0, 2) > 0)
+		Preempt((int) RandomBetween(1, 4), OTHER_WRITER, flush_in_place);
 	RunAs(WRITER, flush_in_place);
 }
 
@@ -221,7 +249,7 @@ copy_in(void)
 	XLogRecPtr start = NvwalRingDurable(ring);
 	XLogRecPtr end = server.inserted;
 
-	if (server.role == STANDBY)
+	if (is_standby())
 	{
 		GenerateWAL(buffer, start, end - start);
 		must(NvwalRingAppend(ring, buffer, end - start, &err) == end - start);
@@ -243,11 +271,11 @@ write_wal(size_t least, size_t most)
 	while (server.inserted == NvwalRingLimit(ring) &&
 		   NvwalRingDrained(ring) < NvwalRingDurable(ring))
 		RunAs(DRAINER, drain_step);
-	end = somewhere_in(server.inserted + least, server.inserted + most);
+	end = SomewhereIn(server.inserted + least, server.inserted + most);
 	end = Min(end, NvwalRingLimit(ring));
 
-	if (random_between(0, 3) == 0)
-		Preempt((int) random_between(1, 4), DRAINER, drain_step);
+	if (RandomBetween(0, 3) == 0)
+		Preempt((int) RandomBetween(1, 4), DRAINER, drain_step);
 	if (server.role == DIRECT_PRIMARY)
 		insert_and_flush(end);
 	else
@@ -261,14 +289,20 @@ write_wal(size_t least, size_t most)
 void
 Commit(void)
 {
-	write_wal(0, 600);
+	if (uses_rdma())
+		StreamWAL(SomewhereIn(0, 600));
+	else
+		write_wal(0, 600);
 }
 
 /* Use all the room there is, which wraps, and overwrites what was last drained. */
 void
 Fill(void)
 {
-	write_wal(MAX_CAPACITY, 2 * MAX_CAPACITY);
+	if (uses_rdma())
+		StreamWAL(SomewhereIn(ring->capacity, ring->capacity + XLOG_BLCKSZ));
+	else
+		write_wal(MAX_CAPACITY, 2 * MAX_CAPACITY);
 }
 
 void
@@ -282,6 +316,7 @@ Checkpoint(void)
 void
 ShutDown(void)
 {
+	EndStream();
 	must(NvwalReleaseRing(ring, &pg_wal, &err));
 	model.shut_down = true;
 	ServerDies();
@@ -290,15 +325,29 @@ ShutDown(void)
 void
 Reconnect(void)
 {
-	if (server.role == STANDBY)
-		RunAs(WRITER, rebase);
+	if (!is_standby())
+		return;
+	EndStream();
+	acknowledge();
+	RunAs(WRITER, rebase);
+}
+
+/* The ring keeps the records of one stream while the next does without. */
+void
+SwitchMethod(void)
+{
+	if (!uses_rdma())
+		return;
+	server.role = server.role == PERSISTING_STANDBY ? DIRECT_WRITE_STANDBY : PERSISTING_STANDBY;
+	Reconnect();
 }
 
 void
 FollowTimeline(void)
 {
-	if (server.role != STANDBY)
+	if (!is_standby())
 		return;
+	EndStream();
 	Drain();
 	BeginEra(TimelineAt(PG_UINT64_MAX) + 1, ReplayFiles());
 	RunAs(WRITER, rebase);
@@ -309,12 +358,13 @@ Promote(void)
 {
 	TimeLineID timeline = TimelineAt(PG_UINT64_MAX) + 1;
 
-	if (server.role != STANDBY)
+	if (!is_standby())
 		return;
+	EndStream();
 	Drain();
 	must(NvwalRingDeactivate(ring, &err));
 
-	server.role = random_between(0, 1) ? DIRECT_PRIMARY : STAGED_PRIMARY;
+	server.role = RandomBetween(0, 1) ? DIRECT_PRIMARY : STAGED_PRIMARY;
 	BeginEra(timeline, ReplayFiles());
 	InstallSegment(timeline, model.acknowledged);
 	RunAs(OTHER_WRITER, rebase);

@@ -12,8 +12,9 @@ typedef enum Role
 {
 	DIRECT_PRIMARY,
 	STAGED_PRIMARY,
-	STANDBY,
-	NROLES,
+	TCP_STANDBY,
+	PERSISTING_STANDBY, /* this and the next stream over RDMA */
+	DIRECT_WRITE_STANDBY,
 } Role;
 
 typedef struct Server
@@ -34,6 +35,10 @@ extern Server server;
 
 extern void ResetServer(Role role, uint64 seed);
 extern void ServerDies(void);
+extern void Must(bool succeeded, const NvwalError *error);
+extern uint64 RandomBetween(uint64 low, uint64 high);
+extern XLogRecPtr SomewhereIn(XLogRecPtr start, XLogRecPtr end);
+extern void Acknowledge(XLogRecPtr position);
 
 /* For a server that is not running */
 extern void Recover(void);
@@ -53,5 +58,8 @@ extern void ShutDown(void);
 extern void Reconnect(void);
 extern void FollowTimeline(void);
 extern void Promote(void);
+
+/* And this does nothing without RDMA. */
+extern void SwitchMethod(void);
 
 #endif /* POWERCUT_SERVER_H */
