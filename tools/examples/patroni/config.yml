@@ -29,6 +29,9 @@ bootstrap:
     synchronous_mode: true
     synchronous_mode_strict: true
     synchronous_node_count: 2
+    # Those replicas have every commit even while they lag behind a bulk load, which
+    # with the default of 1 MB would prevent a failover.
+    maximum_lag_on_failover: 1073741824
     postgresql:
       use_pg_rewind: true
 
