@@ -22,7 +22,7 @@ static struct
 	NvwalRdmaSender *sender;
 	NvwalRdmaReceiver *receiver;
 	XLogRecPtr sent;
-	XLogRecPtr first_write; /* what the standby had before the stream; it is believed */
+	XLogRecPtr had; /* what the standby says that it had before the stream */
 	bool forged;
 } run;
 
@@ -67,8 +67,8 @@ poll_sender(void)
 	if (result != NVWAL_RDMA_GOT)
 		return result == NVWAL_RDMA_NOTHING;
 	if (first)
-		run.first_write = reply.write;
-	REQUIRE(reply.flush <= reply.write && reply.write <= Max(run.sent, run.first_write));
+		run.had = Max(reply.write, reply.flush);
+	REQUIRE(Max(reply.write, reply.flush) <= Max(run.sent, run.had));
 	return true;
 }
 

@@ -206,7 +206,7 @@ test_bad_statuses(void)
 		{"has a batch too many", GRANT, 3, BASE, BASE},
 		{"has all the batches there can be", GRANT, PG_UINT64_MAX, BASE, BASE},
 		{"has written more than was sent", GRANT, 2, BASE + 2 * BATCH + 1, BASE},
-		{"has flushed more than it has written", GRANT, 2, BASE + BATCH, BASE + BATCH + 1},
+		{"has flushed more than was sent", GRANT, 2, BASE, BASE + 2 * BATCH + 1},
 		{"has flushed everything", GRANT, 2, PG_UINT64_MAX, PG_UINT64_MAX},
 	};
 
@@ -223,6 +223,21 @@ test_bad_statuses(void)
 		   "%s: a status that %s is refused", method, cases[i].what);
 		disconnect();
 	}
+}
+
+/* A stream starts at a segment's first byte, and PostgreSQL goes on reporting what it had. */
+static void
+test_restarted_stream(void)
+{
+	XLogRecPtr had = BASE + 5 * BATCH;
+
+	reset();
+	must(ConnectEnds(ring, direct_write, &sender, &receiver, &err), &err);
+	ok(takes_status(GRANT, 0, had, had) && send_wal(BATCH) && takes_status(GRANT, 1, sent, had) &&
+		   reply.flush == had,
+	   "%s: a status may cover what the standby had at the start", method);
+	ok(!takes_status(GRANT, 1, sent, had + 1), "%s: but no more", method);
+	disconnect();
 }
 
 static void
@@ -328,6 +343,7 @@ test_method(bool direct, const char *name)
 	test_requests();
 	test_stopped_standby();
 	test_bad_statuses();
+	test_restarted_stream();
 	test_bad_grants();
 	test_bad_batches();
 	test_bad_sizes();

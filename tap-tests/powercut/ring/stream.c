@@ -86,7 +86,8 @@ take_reply(void)
 	if (reply.flush < stream.acknowledged)
 		Violation("an acknowledgement has been taken back");
 	stream.acknowledged = reply.flush;
-	Acknowledge(reply.flush);
+	if (reply.flush > stream.replayed)
+		Acknowledge(reply.flush);
 	return result;
 }
 
@@ -122,10 +123,13 @@ drain_step(void)
 	Must(NvwalDrainStep(ring, &pg_wal, &err), &err);
 }
 
+/* As the walreceiver, whose positions both start where replay has got to */
 static void
 send_status(void)
 {
-	NvwalRdmaReply reply = {.write = NvwalRingDurable(ring), .flush = NvwalRingDurable(ring)};
+	XLogRecPtr durable = NvwalRingDurable(ring);
+	NvwalRdmaReply reply = {.write = durable > server.stream_start ? durable : stream.replayed,
+							.flush = Max(durable, stream.replayed)};
 
 	Must(receiver->reply(stream.receiver, &reply, &err), &err);
 }
@@ -218,7 +222,7 @@ offer(size_t length, size_t batch_size)
 static void
 expect_acknowledged(XLogRecPtr position)
 {
-	if (stream.acknowledged != position)
+	if (stream.acknowledged != Max(position, stream.replayed))
 		Violation("the stream has stalled at %X/%X, short of %X/%X",
 				  LSN_FORMAT_ARGS(stream.acknowledged), LSN_FORMAT_ARGS(position));
 }
@@ -257,8 +261,10 @@ Stall(void)
 	take_turns(NOT_THE_STANDBY, PG_UINT64_MAX);
 	if (!fabric.direct_write)
 		return;
-	expect_acknowledged(Min(stream.available, sender->limit(stream.sender)));
-	if (NvwalRingReceived(ring, NvwalRingTimeline(ring)) != stream.acknowledged)
+	expect_acknowledged(stream.sent);
+	if (stream.sent != Min(stream.available, sender->limit(stream.sender)))
+		Violation("the sender has stopped short of its grant");
+	if (NvwalRingReceived(ring, NvwalRingTimeline(ring)) != stream.sent)
 		Violation("a stalled standby does not know how much WAL it has");
 }
 
@@ -276,6 +282,7 @@ void
 BeginStream(void)
 {
 	stream.sent = stream.available = NvwalRingDurable(ring);
+	stream.replayed = RandomBetween(stream.sent, model.acknowledged);
 	Must(!fabric.direct_write || NvwalRingAcceptRecords(ring, &err), &err);
 	send_status();
 }
@@ -305,7 +312,7 @@ EndStream(void)
 	RunAs(WRITER, close_receiver);
 	check_ring(NvwalRingDrained(ring));
 	forget_stream();
-	if (stream.acknowledged > NvwalRingDurable(ring))
+	if (stream.acknowledged > Max(NvwalRingDurable(ring), stream.replayed))
 		Violation("the receiver has stopped short of the WAL that was acknowledged");
 }
 

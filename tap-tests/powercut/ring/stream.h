@@ -14,6 +14,7 @@ typedef struct Stream
 {
 	NvwalRdmaSender *sender; /* NULL if there is no stream */
 	NvwalRdmaReceiver *receiver;
+	XLogRecPtr replayed; /* before this stream, which repeats some of it */
 	XLogRecPtr sent;
 	XLogRecPtr acknowledged; /* as the sender sees it */
 
