@@ -1,0 +1,248 @@
+#!/usr/bin/perl
+# One primary with three standbys, one for each method and one over TCP, does
+# all that streaming replication does.
+
+use strict;
+use warnings;
+
+use Test::More;
+
+use Nvwal::Lab;
+use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
+
+my ($host) = Nvwal::Lab::guests('host');
+
+# Commits wait for a standby only where the test asks them to.
+my $primary = new_primary(
+	$host,
+	name => 'primary',
+	nvwal_size => '4MB',
+	synchronous_standby_names => 'tcp',
+	synchronous_commit => 'local',
+	wal_sender_timeout => 0,
+	wal_receiver_timeout => 0,
+	wal_receiver_status_interval => 1,
+	hot_standby_feedback => 'on');
+$primary->sql('CREATE TABLE commits (label text)');
+
+my %settings = (
+	persists => [ method_settings('standby_persists'), nvwal_size => '2MB' ],
+	direct => [ method_settings('direct_write'), nvwal_size => '3MB' ],
+	tcp => [ nvwal_transport => 'tcp', nvwal_size => '5MB' ]);
+my @ALL = qw(direct persists tcp);
+my @RDMA = qw(direct persists);
+my %standby =
+  map { $_ => new_standby($host, $primary, name => $_, @{ $settings{$_} }) } @ALL;
+
+# A query for $columns of the streams to the standbys named, in order of name.
+sub streams
+{
+	my ($columns, @names) = @_;
+	return "SELECT $columns FROM pg_stat_replication"
+	  . ' JOIN pg_stat_nvwal_connections USING (pid)'
+	  . ' JOIN pg_replication_slots ON active_pid = pid'
+	  . " WHERE application_name = ANY ('{${\join ',', @names}}') ORDER BY application_name";
+}
+
+# Waits until the condition holds for the stream to each standby named.
+sub await_streams
+{
+	my ($condition, @names) = @_;
+	return $primary->wait_for('SELECT count(*) = ' . @names
+		  . ' FROM (' . streams("$condition AS holds", @names) . ') s WHERE holds');
+}
+
+sub streams_reach
+{
+	my ($condition, @names) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $name = pop @names;
+	return ok(eval { await_streams($condition, @names) }, $name) || diag $@;
+}
+
+sub wal_end { return "'" . $primary->sql('SELECT pg_current_wal_flush_lsn()') . "'"; }
+
+sub start_commit
+{
+	my ($level) = @_;
+	return $primary->start_sql("SET application_name = '$level';"
+		  . "SET synchronous_commit = '$level'; INSERT INTO commits VALUES ('$level')");
+}
+
+# Starts a commit at each level, and returns the levels at which it waits.  That
+# is settled once the streams have got as far as they can, which %reached says
+# with a column for each.  The commits that wait are left in @waiting.
+my @waiting;
+
+sub levels_that_wait
+{
+	my ($levels, %reached) = @_;
+	my $first = $primary->sql('SELECT count(*) FROM commits');
+	my %job = map { $_ => start_commit($_) } @$levels;
+	my $waiters = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+	my $settled = "SELECT (SELECT count(*) FROM commits) + (SELECT count(*) $waiters)"
+	  . ' = ' . ($first + @$levels);
+
+	$primary->wait_for($settled);
+	my $end = wal_end();
+	await_streams("$reached{$_} >= $end", $_) for sort keys %reached;
+	$primary->wait_for($settled);
+	my @levels = split /\n/,
+	  $primary->sql("SELECT application_name $waiters AND state = 'active' ORDER BY 1");
+	@waiting = delete @job{@levels};
+	$_->output for values %job;
+	return "@levels";
+}
+
+sub finish_commits
+{
+	$_->output for splice @waiting;
+	return;
+}
+
+# $states is the sync_state of each of @ALL.
+sub synchronous_standbys
+{
+	my ($names, $states) = @_;
+	$primary->sql("ALTER SYSTEM SET synchronous_standby_names = '$names'; SELECT pg_reload_conf()");
+	$primary->wait_for("SELECT string_agg(sync_state, ' ') = '$states' FROM ("
+		  . streams('sync_state', @ALL) . ') s');
+	return;
+}
+
+# Many rings behind
+
+my $start = $primary->wal_position;
+$primary->write_wal(16);
+$primary->sql(<<'END');
+CREATE TABLE backlog AS
+	SELECT n, rpad('', 1000, md5(n::text)) AS payload FROM generate_series(1, 200) n;
+CHECKPOINT;
+END
+my $backlog = $primary->wal_position - $start;
+
+$standby{$_}->start for @ALL;
+my $end = wal_end();
+await_streams("replay_lsn >= $end", @ALL);
+is( $primary->sql(streams('transport, rdma_method', @ALL)),
+	"rdma|direct_write\nrdma|standby_persists\ntcp|",
+	'one primary streams by both methods and by TCP');
+my $digest = 'SELECT count(*), sum(hashtext(n || payload)) FROM backlog';
+my $expected = $primary->sql($digest);
+for my $name (@RDMA)
+{
+	my $row = $standby{$name}->row("SELECT size, wal_bytes, d.*"
+		  . " FROM pg_stat_nvwal, pg_stat_nvwal_connections, ($digest) d");
+	cmp_ok($backlog, '>', 5 * $row->{size}, "$name: the standby was five rings behind");
+	cmp_ok($row->{wal_bytes}, '>=', $backlog, "$name: RDMA carried all that its slot had kept");
+	is("$row->{count}|$row->{sum}", $expected, "$name: it has caught up intact");
+}
+streams_reach("restart_lsn >= $end", @RDMA, 'their slots move on');
+
+my $senders = $primary->sql(streams('pid', @ALL));
+my (%sender, %receiver);
+@sender{@ALL} = split /\n/, $senders;
+$receiver{$_} = $standby{$_}->connection('receive')->{pid} for @RDMA;
+
+# Hot standby feedback
+
+my @readers = map {
+	$standby{$_}->start_sql("SET application_name = reader; SELECT pg_sleep(3600) FROM backlog")
+} @RDMA;
+my $readers = "FROM pg_stat_activity WHERE application_name = 'reader'";
+$standby{$_}->wait_for("SELECT true $readers AND wait_event = 'PgSleep'") for @RDMA;
+my $deleter = $primary->sql(
+	'BEGIN; DELETE FROM backlog; SELECT pg_current_xact_id(); COMMIT');
+await_streams("xmin::text::bigint > $deleter", 'tcp');
+
+my $vacuum = "VACUUM (TRUNCATE off) backlog; SELECT pg_stat_force_next_flush();"
+  . "SELECT pg_stat_get_dead_tuples('backlog'::regclass)";
+is($primary->sql(streams("xmin::text::bigint <= $deleter", @RDMA)),
+	"t\nt", "a query on the standby holds back its slot's xmin");
+like($primary->sql($vacuum), qr/^200\z/m, 'so VACUUM spares its rows');
+$standby{$_}->sql("SELECT pg_cancel_backend(pid) $readers") for @RDMA;
+$_->result for @readers;
+streams_reach("xmin::text::bigint > $deleter", @RDMA, 'xmin moves on when it ends');
+like($primary->sql($vacuum), qr/^0\z/m, 'and VACUUM removes them');
+
+# Standbys that are slow: they receive, but do not replay.
+
+for my $name (@RDMA)
+{
+	$standby{$name}->sql('SELECT pg_wal_replay_pause()');
+	$standby{$name}->wait_for("SELECT pg_get_wal_replay_pause_state() = 'paused'");
+}
+$primary->write_wal(5, 'on');
+$end = wal_end();
+streams_reach("flush_lsn >= $end AND write_lsn >= $end AND replay_lsn < $end",
+	@RDMA, 'a slow standby takes more than a ring, and holds up no commit');
+streams_reach("write_lag > '0' AND flush_lag > '0' AND replay_lag > flush_lag",
+	@RDMA, 'the lag columns show that replay is behind');
+
+my @LEVELS = qw(off local remote_write on remote_apply);
+synchronous_standbys('FIRST 2 (direct, persists)', 'sync sync async');
+is(levels_that_wait(\@LEVELS, map { $_ => 'flush_lsn' } @RDMA),
+	'remote_apply', 'only remote_apply waits for replay');
+$standby{$_}->sql('SELECT pg_wal_replay_resume()') for @RDMA;
+finish_commits();
+is($standby{$_}->sql("SELECT count(*) FROM commits WHERE label = 'remote_apply'"),
+	1, "$_: its row is then visible")
+  for @RDMA;
+streams_reach('coalesce(write_lag, flush_lag, replay_lag) IS NULL',
+	@RDMA, 'the lag columns are cleared once the standby has caught up');
+
+# Standbys that are stuck: their walreceivers do not run.
+
+synchronous_standbys('tcp', 'async async sync');
+$standby{$_}->signal(STOP => $receiver{$_}) for @RDMA;
+$primary->write_wal(9, 'on');
+$end = wal_end();
+is($primary->sql(streams("$end - sent_lsn > 4 * 2^20", @RDMA)),
+	"t\nt", "commits go on with a stuck standby more than the primary's ring behind");
+
+for my $case ([ direct => 'sync async async' ], [ persists => 'async sync async' ])
+{
+	my ($name, $states) = @$case;
+	synchronous_standbys($name, $states);
+	is( levels_that_wait(\@LEVELS, tcp => 'replay_lsn'),
+		'on remote_apply remote_write',
+		"$name: every remote level waits for a stuck standby, and no other");
+	$standby{$name}->signal(CONT => $receiver{$name});
+	finish_commits();
+}
+
+# FIRST and ANY.  Stopping a walsender silences a stream of any kind at once.
+
+sub commit_waits_without
+{
+	my (@silent) = @_;
+	my %heard = map { $_ => 'flush_lsn' } @ALL;
+	delete @heard{@silent};
+	$primary->signal(STOP => "@sender{@silent}");
+	my $levels = levels_that_wait(['on'], %heard);
+	$primary->signal(CONT => "@sender{@silent}");
+	finish_commits();
+	return $levels eq 'on';
+}
+
+synchronous_standbys('FIRST 2 (direct, tcp, persists)', 'sync potential sync');
+ok(commit_waits_without('direct'), 'FIRST waits for a direct-write standby');
+ok(!commit_waits_without('persists'), 'but not for one further down the list');
+synchronous_standbys('FIRST 2 (persists, tcp, direct)', 'potential sync sync');
+ok(commit_waits_without('persists'), 'nor does direct write stand in for another');
+
+synchronous_standbys('ANY 2 (direct, persists, tcp)', 'quorum quorum quorum');
+ok(!commit_waits_without($_), "ANY 2 has its quorum without $_") for @ALL;
+ok(commit_waits_without(qw(persists tcp)), 'direct write alone is no quorum');
+
+is($primary->sql(streams('pid', @ALL)), $senders, 'no stream was broken by any of this');
+
+synchronous_standbys('FIRST 1 (direct, persists, tcp)', 'sync potential potential');
+$standby{direct}->stop;
+start_commit('remote_apply')->output;
+is($primary->sql(streams('sync_state', 'persists')),
+	'sync', 'when the first standby leaves, the next takes over');
+my $count = 'SELECT count(*) FROM commits';
+is($standby{persists}->sql($count), $primary->sql($count), 'with every commit');
+
+done_testing();
