@@ -51,24 +51,37 @@ check_flush(const NvwalMedium *medium)
 		Finding("flush", FINDING_OK, NULL, "cache-line flush instructions and a fence");
 }
 
-static void
-check_device_alignment(const NvwalMedium *medium)
+/* A number from the device's directory in sysfs, or 0. */
+static uint64
+device_attribute(const NvwalMedium *medium, const char *name)
 {
 	char text[32] = {0};
 	struct stat st;
 	NvwalError ignored;
-	uint64 alignment;
 
-	/* libpmem has read this file to map the device. */
 	if (fstat(medium->fd, &st) == 0)
 		NvwalReadFile(
-			psprintf("/sys/dev/char/%u:%u/device/align", major(st.st_rdev), minor(st.st_rdev)),
-			text, sizeof(text) - 1, 0, &ignored);
-	alignment = strtou64(text, NULL, 0);
-	Finding(
-		"alignment", alignment >= HUGE_PAGE ? FINDING_OK : FINDING_WARNING,
-		"Small pages slow commits.  Make the namespace with \"ndctl create-namespace --align 2M\".",
-		"the device is mapped in pages of " UINT64_FORMAT " kB", alignment / 1024);
+			psprintf("/sys/dev/char/%u:%u/%s", major(st.st_rdev), minor(st.st_rdev), name), text,
+			sizeof(text) - 1, 0, &ignored);
+	return strtou64(text, NULL, 0);
+}
+
+static void
+check_device_alignment(const NvwalMedium *medium)
+{
+	uint64 alignment = device_attribute(medium, "align");
+
+	/* Older kernels give it only for the region. */
+	if (alignment == 0)
+		alignment = device_attribute(medium, "../dax_region/align");
+	if (alignment == 0)
+		Finding("alignment", FINDING_WARNING, "See that \"ndctl list\" shows at least 2 MB.",
+				"the device's page size cannot be read");
+	else
+		Finding(
+			"alignment", alignment >= HUGE_PAGE ? FINDING_OK : FINDING_WARNING,
+			"Small pages slow commits.  Make the namespace with \"ndctl create-namespace --align 2M\".",
+			"the device is mapped in pages of " UINT64_FORMAT " kB", alignment / 1024);
 }
 
 /* A huge page needs the same alignment in the file and on the device.  -1 if unknown. */

@@ -95,6 +95,8 @@ is_config_name(const struct dirent *entry)
 	return entry->d_name[0] != '.' && pg_str_endswith(entry->d_name, ".conf");
 }
 
+/* NOLINTBEGIN(misc-no-recursion): includes nest, up to MAX_NESTING */
+
 /* This program sets no locale, so alphasort() gives the server's order. */
 static bool
 read_directory(Config *config, const char *directory, int nesting, NvwalError *err)
@@ -162,6 +164,8 @@ read_file(Config *config, const char *file, bool must_exist, int nesting, NvwalE
 	fclose(stream);
 	return ok;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 /* Add the settings of "file", an absolute path that must last, and of those it includes. */
 bool

@@ -1,0 +1,46 @@
+#!/usr/bin/perl
+# nvwalctl check on device DAX, file-system DAX and Soft-RoCE.
+
+use strict;
+use warnings;
+
+use JSON::PP qw(decode_json);
+use Test::More;
+
+use Nvwal::Lab;
+
+my ($guest) = Nvwal::Lab::guests({ name => 'alpha', fsdax => 1 });
+my $file = $guest->fsdax . '/ring';
+
+# The exit status, the medium, and each finding as "RESULT: MESSAGE; REMEDY".
+sub check
+{
+	my ($path, $size, @wrapper) = @_;
+	my $run = $guest->run([ @wrapper, qw(nvwalctl check --json --rdma), "--nvwal-size=$size", $path ]);
+	note $run->{stdout}, $run->{stderr};
+	my $json = decode_json($run->{stdout});
+	my %found = map { $_->{name} => "$_->{result}: $_->{message}; " . ($_->{remedy} // '') }
+	  @{ $json->{findings} };
+	return { %found, status => $run->{status}, medium => $json->{medium} };
+}
+
+my $device = check($guest->devdax, '8MB');
+is("@$device{qw(status medium)}", '0 devdax', 'a DAX device is fit to receive over RDMA');
+like($device->{alignment}, qr/^ok: .* 2048 kB/, 'it has huge pages');
+like($device->{rdma_device}, qr/^ok: rxe0 is up/, 'the RDMA device is found');
+like($device->{registration}, qr/^ok: .* 8 MB/, 'and registers it');
+
+my $limited = check($guest->devdax, '1GB', 'prlimit', '--memlock=1048576');
+is($limited->{contents}, 'ok: blank; ', 'checking has left the device blank');
+like($limited->{size}, qr/^problem: .* room for 124 MB/, 'a ring can be too large for it');
+like($limited->{registration}, qr/^problem: .*ulimit -l/, 'or for the locked-memory limit');
+
+my $new = check($file, '8MB');
+is($new->{medium}, 'fsdax', 'file-system DAX is recognized before there is a file');
+like($new->{alignment}, qr/blocks are (not )?aligned/, 'its blocks are looked at');
+like($new->{registration}, qr/^problem: .*on-demand paging.*DAX device/, 'Soft-RoCE cannot write to it');
+
+$guest->output("test ! -e $file; touch $file");
+is(check($file, '8MB')->{medium}, 'fsdax', 'so is an empty file, which cannot be mapped');
+
+done_testing();
