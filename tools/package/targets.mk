@@ -17,11 +17,10 @@ endef
 
 man: $(MAN_PAGES) ## Make the man pages in build/man from docs/commands/
 
-# The first line has man(1) format the tables.
-$(BUILD)/man/%.1: docs/commands/%.md
+$(BUILD)/man/%.1: docs/commands/%.md tools/package/make-man
 	@$(NEED) go-md2man
 	@mkdir -p $(@D)
-	@{ printf '%s\n' "'\\\" t" && go-md2man -in $<; } >$@
+	@tools/package/make-man $< >$@
 
 deb: all man ## Build the Debian package, build/deb/nvwal_*.deb
 	@$(NEED) dpkg-dev
