@@ -99,15 +99,14 @@ sub rewind
 	$new->sql("SELECT pg_create_physical_replication_slot('$slot', true)");
 	$old->host->output(
 		[ qw(pg_rewind --no-sync -D), $old->data_dir, '--source-server', $new->connstr ]);
+	$old->follow($new);
 	$old->configure(
 		method_settings($method),
 		listen_addresses => $old->host->address,
 		port => $old->port,
 		nvwal_path => $old->host->devdax,
-		primary_conninfo => $new->connstr . " application_name=$slot",
 		primary_slot_name => $slot);
 	$old->offer_rdma;
-	$old->append('standby.signal', '');
 	return $old->start;
 }
 

@@ -45,21 +45,25 @@ sub set
 	return $node->reload;
 }
 
-# Makes commits wait for all these standbys, from the primary's next reload.
+# Returns once commits wait for all these standbys.  The checkpointer is the
+# process that tells backends so.
 sub require_standbys
 {
 	my ($primary, @standbys) = @_;
 	my $names = join ', ', map { $_->name } @standbys;
-	return $primary->configure(
-		synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
+	set($primary, synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
+	$primary->wait_for('SELECT count(*) = ' . @standbys
+		  . " FROM pg_stat_replication WHERE sync_state = 'sync'");
+	$primary->sql('CHECKPOINT');
+	return;
 }
 
-# Waits until a standby of each method is synchronous, and has confirmed all
-# that the primary has.
+# Waits until a standby of each method, by default of all METHODS, is synchronous
+# and has confirmed all that the primary has.
 sub streaming_ok
 {
-	my ($primary, $name) = @_;
-	my @methods = METHODS;
+	my ($primary, $name, @methods) = @_;
+	@methods = METHODS if !@methods;
 	my $current =
 		'FROM pg_stat_replication JOIN pg_stat_nvwal_connections USING (pid)'
 	  . " WHERE sync_state = 'sync' AND state = 'streaming'"

@@ -33,6 +33,15 @@ my %FILTERS = (
 	# An RDMA connection then works, but the peer never hears that it has ended.
 	farewells => [ $TCP, $DATAGRAM ]);
 
+my %faulty;
+
+# A real machine outlasts a test that fails.
+END
+{
+	local $? = 0;
+	eval { $_->mend; 1 } or carp $@ for values %faulty;
+}
+
 # Arguments: from and to.  A host can be the "from" of one faulty way at a time.
 sub new
 {
@@ -63,6 +72,7 @@ sub lose
 		[qw(tc -batch -)],
 		root => 1,
 		stdin => join('', map { "$_\n" } @commands));
+	$faulty{$self} = $self;
 	return;
 }
 
@@ -88,6 +98,7 @@ sub _counters
 sub mend
 {
 	my ($self) = @_;
+	delete $faulty{$self};
 	$self->{from}
 	  ->output([ qw(tc qdisc del root dev), $self->{from}->interface ], root => 1);
 	return;
