@@ -94,8 +94,10 @@ command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
 {
 	# An installation that consists of the program alone
 	local $ENV{LD_LIBRARY_PATH} = "$ENV{NVWAL_INSTALL}/lib";
-	my $command = $receiver->command($primary, qw(--transport=rdma --no-loop));
-	$command->[0] = "$home/bin/nvwal-receivewal";
+	my $command = [
+		"$home/bin/nvwal-receivewal",
+		$receiver->arguments($primary, qw(--transport=rdma --no-loop))
+	];
 
 	mkdir "$home/$_" for qw(bin lib);
 	system_or_bail('cp', "$ENV{NVWAL_INSTALL}/bin/nvwal-receivewal", "$home/bin");

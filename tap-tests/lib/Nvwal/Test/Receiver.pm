@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Carp;
 use File::Compare qw(compare);
 use File::Path qw(make_path);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Lab::Wait qw(time_limit wait_until);
 use POSIX qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 
@@ -37,17 +37,21 @@ sub ring ($self) { return $self->{ring}; }
 sub marker ($self) { return "$self->{folder}/nvwal_marker"; }
 
 # Without a status interval, only the end of each MB of WAL is drained.
-sub command ($self, $source, @options)
+sub arguments ($self, $source, @options)
 {
-	return [
-		'nvwal-receivewal',
+	return (
 		-d => 'host=' . $source->host . ' port=' . $source->port
 		  . " application_name=$self->{name}",
 		-D => $self->{folder},
 		"--nvwal-path=$self->{ring}",
 		qw(--nvwal-size=2MB --nvwal-emulate --status-interval=0 --verbose),
-		@options
-	];
+		@options);
+}
+
+# For a run that should end by itself, and must not hang the test if it does not.
+sub command ($self, $source, @options)
+{
+	return [ 'timeout', time_limit(), 'nvwal-receivewal', $self->arguments($source, @options) ];
 }
 
 sub drain_command ($self, @options)
@@ -62,7 +66,7 @@ sub start ($self, $source, @options)
 	if ($self->{pid} == 0)
 	{
 		open STDERR, '>>', $self->{log} or _exit(126);
-		exec @{ $self->command($source, @options) } or _exit(127);
+		exec 'nvwal-receivewal', $self->arguments($source, @options) or _exit(127);
 	}
 	$running{ $self->{pid} } = 1;
 	return $self;
