@@ -44,6 +44,16 @@ NvwalParseSize(const char *text, int *size_mb)
 	return true;
 }
 
+/* A shell leaves the tilde in --option=~/path alone.  The result is malloc'd. */
+char *
+NvwalExpandHome(const char *path)
+{
+	char home[MAXPGPATH];
+
+	return strncmp(path, "~/", 2) == 0 && get_home_path(home) ? psprintf("%s%s", home, path + 1)
+															  : pg_strdup(path);
+}
+
 /* Returns false if the option is not one of ours, and exits if it is wrong. */
 bool
 NvwalParseOption(NvwalOptions *options, int option, const char *argument)
@@ -53,7 +63,7 @@ NvwalParseOption(NvwalOptions *options, int option, const char *argument)
 		case NVWAL_OPTION_PATH:
 			if (argument[0] == '\0' || strpbrk(argument, "\r\n") != NULL)
 				pg_fatal("--nvwal-path must name a file or DAX device, on one line");
-			options->path = pg_strdup(argument);
+			options->path = NvwalExpandHome(argument);
 			return true;
 		case NVWAL_OPTION_SIZE:
 			if (NvwalParseSize(argument, &options->size_mb))

@@ -32,6 +32,7 @@ enum
 /* clang-format on */
 
 extern bool NvwalParseSize(const char *text, int *size_mb);
+extern char *NvwalExpandHome(const char *path);
 extern bool NvwalParseOption(NvwalOptions *options, int option, const char *argument);
 extern void NvwalCheckOptions(const NvwalOptions *options);
 extern void NvwalPrintOptions(const char *default_size);

@@ -13,7 +13,12 @@ my $ring = "$shm/new.ring";
 
 my $node = Nvwal::Test::Node->new('primary');
 my $odd_ring = "$shm/it's a \"ring\" \\ # \xc3\xa9";
-$node->init(extra => [ "--nvwal-path=$odd_ring", '--nvwal-size=4 mb', '--nvwal-emulate' ]);
+{
+	# A shell does not expand the tilde here.
+	local $ENV{HOME} = $shm;
+	my $typed = $odd_ring =~ s/^\Q$shm/~/r;
+	$node->init(extra => [ "--nvwal-path=$typed", '--nvwal-size=4 mb', '--nvwal-emulate' ]);
+}
 is(-s $odd_ring, 6 * 2**20, 'initdb makes the ring');
 $node->start;
 is($node->stat_nvwal('path, size'), "$odd_ring|4194304", 'and the server uses it');
