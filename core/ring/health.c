@@ -16,6 +16,8 @@
 /* As far as WAL buffers of any usual size reach beyond durable */
 #define LOOK_AHEAD (64 * NVWAL_MB)
 
+#define READ_SIZE (16 * NVWAL_MB)
+
 /* NULL where there is no hardware to ask about. */
 static struct pmem2_source *
 open_source(const NvwalMedium *medium)
@@ -83,18 +85,21 @@ lists_bad_block(const struct pmem2_source *source, size_t offset, size_t length)
 	return found;
 }
 
+/* On a DAX device each read maps the whole device anew, so make few. */
 static bool
 read_fails(struct pmem2_source *source, size_t offset, size_t length)
 {
-	char buffer[64 * 1024];
+	char page[NVWAL_HEADER_PAGE];
+	char *large = malloc(Min(length, READ_SIZE));
+	size_t size = large != NULL ? READ_SIZE : sizeof(page);
+	bool failed = false;
 
-	for (size_t done = 0; done < length; done += sizeof(buffer))
-	{
-		if (pmem2_source_pread_mcsafe(source, buffer, Min(sizeof(buffer), length - done),
-									  offset + done) == PMEM2_E_IO_FAIL)
-			return true;
-	}
-	return false;
+	for (size_t done = 0; done < length && !failed; done += size)
+		failed =
+			pmem2_source_pread_mcsafe(source, large != NULL ? large : page,
+									  Min(size, length - done), offset + done) == PMEM2_E_IO_FAIL;
+	free(large);
+	return failed;
 }
 
 /*

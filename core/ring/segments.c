@@ -94,3 +94,13 @@ NvwalSegmentsHold(const NvwalSegments *segments, const NvwalSeam *seam)
 	return seam->sample_length == 0 ||
 		(checksum_sample(segments, seam, &crc) && crc == seam->sample_crc);
 }
+
+/* Replay can overtake a restarted stream, and a restartpoint then removes its file. */
+bool
+NvwalSegmentWasRemoved(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
+{
+	char path[MAXPGPATH];
+
+	NvwalSegmentPath(segments, timeline, segno, path);
+	return access(path, F_OK) != 0 && errno == ENOENT;
+}

@@ -45,5 +45,7 @@ extern void NvwalSegmentPath(const NvwalSegments *segments, TimeLineID timeline,
 extern NvwalSeam NvwalSegmentsSeam(const NvwalSegments *segments, TimeLineID timeline,
 								   XLogRecPtr position);
 extern bool NvwalSegmentsHold(const NvwalSegments *segments, const NvwalSeam *seam);
+extern bool NvwalSegmentWasRemoved(const NvwalSegments *segments, TimeLineID timeline,
+								   XLogSegNo segno);
 
 #endif /* NVWAL_SEGMENTS_H */

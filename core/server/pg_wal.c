@@ -32,16 +32,6 @@ NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary)
 		XLogArchiveNotify(name);
 }
 
-/* Replay can overtake a restarted stream, and a restartpoint then removes its file. */
-static bool
-was_removed(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
-{
-	char path[MAXPGPATH];
-
-	NvwalSegmentPath(segments, timeline, segno, path);
-	return access(path, F_OK) != 0 && errno == ENOENT;
-}
-
 /* The crash may have come between setting the status and moving drained. */
 static void
 finished_at_startup(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
@@ -60,7 +50,7 @@ NvwalStartupSegments(void)
 {
 	NvwalSegments segments = NvwalPlainSegments(XLOGDIR, wal_segment_size);
 
-	segments.was_removed = was_removed;
+	segments.was_removed = NvwalSegmentWasRemoved;
 	segments.finished = finished_at_startup;
 	return segments;
 }
@@ -146,6 +136,6 @@ NvwalRunningSegments(void)
 		.write = write_segment,
 		.sync = sync_segment,
 		.finished = finished,
-		.was_removed = was_removed,
+		.was_removed = NvwalSegmentWasRemoved,
 	};
 }

@@ -43,16 +43,6 @@ set_archive_status(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo
 		pg_log_warning("%s", err.message);
 }
 
-/* Replay can overtake a restarted stream, and a restartpoint then removes its file. */
-static bool
-was_removed(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
-{
-	char path[MAXPGPATH];
-
-	NvwalSegmentPath(segments, timeline, segno, path);
-	return access(path, F_OK) != 0 && errno == ENOENT;
-}
-
 static void
 release(const Directory *directory, const NvwalRing *ring, NvwalSegments *segments)
 {
@@ -62,7 +52,7 @@ release(const Directory *directory, const NvwalRing *ring, NvwalSegments *segmen
 	archive_always = !directory->config_complete ||
 		pg_strcasecmp(ConfigValue(&directory->config, "archive_mode"), "always") == 0;
 	segments->finished = set_archive_status;
-	segments->was_removed = was_removed;
+	segments->was_removed = NvwalSegmentWasRemoved;
 	if (NvwalReleaseRing(ring, segments, &err))
 		return;
 	NvwalHint(&err,

@@ -2,7 +2,7 @@
  * owner.c
  *	  Whether the folder may use a ring; taking it, and letting go.
  *
- * The rules are a data directory's (see claim.c), with the marker in the folder
+ * The rules are a data directory's (see ownership.c), with the marker in the folder
  * itself.  The marker is there only during a connection or after a crash, so a
  * folder without one has all the WAL that was ever acknowledged.
  */
