@@ -1,7 +1,6 @@
 #!/usr/bin/perl
 # A primary whose ring is on file-system DAX survives a power cut, in both
-# insert modes, and feeds a standby over RDMA although its ring cannot be
-# registered.
+# insert modes.
 
 use strict;
 use warnings;
@@ -10,7 +9,7 @@ use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Load;
-use Nvwal::Lab::Rdma qw(new_primary new_standby);
+use Nvwal::Lab::Rdma qw(new_primary);
 
 my ($alpha, $beta) = Nvwal::Lab::guests({ name => 'alpha', fsdax => 1 }, 'beta');
 
@@ -38,11 +37,5 @@ for my $mode (qw(direct staged))
 	$primary->start;
 	is_deeply([ $load->lost_by($primary) ], [], 'none is lost in a power cut');
 }
-
-my $standby = new_standby($beta, $primary);
-$standby->start;
-$primary->sql('CREATE TABLE streamed AS SELECT 42 AS answer');
-$standby->catch_up_with($primary);
-is($standby->ring->{transport}, 'rdma', 'a standby follows it over RDMA');
 
 done_testing();

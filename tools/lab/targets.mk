@@ -5,8 +5,13 @@ LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils e2fsprogs iproute2 ndctl \
 	ibverbs-providers perl
 LAB_PARTS := $(BUILD)/lab-parts
 LAB_TESTS ?= $(sort $(wildcard tap-tests/lab/*.pl))
+LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,010 011 012 022 030))
 
-.PHONY: lab-packages lab-image lab-shell check-lab
+# Real machines serve one test at a time.
+LAB_JOBS ?= $(if $(filter 1,$(JOBS)),1,2)
+LAB_PROVE := prove --timer --jobs $(if $(NVWAL_LAB_1_COMMAND),1,$(LAB_JOBS))
+
+.PHONY: lab-packages lab-image lab-shell check-lab check-lab-core
 
 lab-packages:
 	@$(NEED) $(LAB_PACKAGES)
@@ -24,4 +29,7 @@ lab-shell: all lab-image ## Boot two guests and run the commands on standard inp
 
 check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
 	@$(NVWAL_MAKE) programs/visitor
-	@$(UNPRIVILEGED) check-lab prove --timer $(LAB_TESTS)
+	@$(UNPRIVILEGED) check-lab $(LAB_PROVE) $(LAB_TESTS)
+
+check-lab-core: ## Run the most important of them: direct write, streaming, promotion and secrets
+	@$(MAKE) check-lab LAB_TESTS="$(LAB_CORE)"
