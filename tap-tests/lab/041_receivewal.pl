@@ -9,6 +9,7 @@ use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary);
+use Nvwal::Lab::Wait qw(wait_until);
 
 my ($alpha, $beta) = Nvwal::Lab::guests(qw(alpha beta));
 my $primary = new_primary($alpha, wal_keep_size => '256MB');
@@ -35,6 +36,11 @@ $primary->make_synchronous($replica);
 # More than the ring holds, so the sender must wait for grants.
 my $packets = $beta->rdma_packets_received;
 $primary->sql("SELECT pg_logical_emit_message(true, 'a', repeat(md5('b'), 5 * 32768))");
+
+# Once the drainer has finished a segment, it sleeps until the next MB is full.
+my $switched = $primary->sql('SELECT pg_walfile_name(pg_switch_wal() - 1)');
+wait_until("$switched is finished",
+	sub { $beta->run([ 'test', '-e', "$folder/$switched" ])->{status} == 0 });
 $primary->sql("SELECT pg_logical_emit_message(true, 'a', 'last words')");
 is($primary->connection('send')->{transport}, 'rdma', 'the second timeline streams over RDMA');
 cmp_ok($beta->rdma_packets_received - $packets, '>', 1000, 'as the kernel confirms');
