@@ -14,7 +14,8 @@ use Nvwal::Lab::Rdma qw(METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
 
 our @EXPORT_OK = qw(PATIENT ways_between set require_standbys streaming_ok
-  start_load end_load write_locally confirmed holds_ok times_logged timeout_ok);
+  start_load end_load write_locally confirmed eventually holds_ok times_logged
+  timeout_ok);
 
 # Settings with which no server gives up on its peer until a test tells it to,
 # however slow the machine is, and with which each recovers quickly.
@@ -116,6 +117,14 @@ sub confirmed
 	  $primary->sql("SELECT slot_name, restart_lsn - '0/0' FROM pg_replication_slots");
 }
 
+# Waits for a condition, but leaves it to the next test to say what is wrong.
+sub eventually
+{
+	my ($condition) = @_;
+	eval { wait_until('the next test can pass', $condition) } or note $@;
+	return;
+}
+
 # Compares the clients' acknowledgements with each server.  A standby is given
 # time to replay, so the caller must keep it from fetching what it lacks.
 sub holds_ok
@@ -126,8 +135,7 @@ sub holds_ok
 	for my $node (@nodes)
 	{
 		my $lost;
-		my $compare = sub { $lost = eval { [ $load->lost_by($node) ] } // [$@]; !@$lost };
-		eval { wait_until($node->name . ' has replayed its WAL', $compare) } or note $@;
+		eventually(sub { $lost = eval { [ $load->lost_by($node) ] } // [$@]; !@$lost });
 		is_deeply($lost, [],
 			"$when: " . $node->name . " holds all $commits acknowledged commits");
 	}
