@@ -245,6 +245,8 @@ take_option(Arguments *arguments, int option, char *value)
 static void
 handle_option(Arguments *arguments, int option, char *value)
 {
+	if (option == 'D' || option == OPTION_WALDIR || option == OPTION_HOST_FILE)
+		value = NvwalExpandHome(value);
 	if (take_option(arguments, option, value))
 		pass_on_option(arguments, option, value);
 }

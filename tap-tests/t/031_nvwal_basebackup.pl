@@ -318,8 +318,14 @@ command_fails_like(
 	qr/not shut down cleanly/,
 	'and from another cluster');
 symlink $managed->basedir, "$scratch/link" or die "could not make a link: $!";
-command_ok(as_patroni($primary, "$scratch/link/pgdata/", '--nvwal-replace-own'),
-	'but replaces it for its own directory, by any name');
+{
+	local $ENV{HOME} = $scratch;
+	command_ok(
+		as_patroni(
+			$primary, '~/link/pgdata/',
+			"--nvwal-settings=~/the host's é.conf", '--nvwal-replace-own'),
+		'but replaces it for its own directory, by any name');
+}
 
 my $stock = Nvwal::Test::Node->stock('stock');
 $stock->init(allows_streaming => 1);
