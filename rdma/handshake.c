@@ -91,12 +91,14 @@ NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalRdmaWait wait, N
 	{
 		NvwalHandshake handshake = {0};
 		NvwalGreeting request;
+		NvwalRdmaResult result = NvwalLinkNextRequest(link, &request, &reason);
 		bool ours;
 
-		if (!NvwalLinkNextRequest(link, &request))
+		if (result == NVWAL_RDMA_NOTHING)
 			continue;
 		memcpy(handshake.secret, secret, sizeof(handshake.secret));
-		ours = try_request(link, &handshake, &request, &seen, wait, &reason);
+		ours = result == NVWAL_RDMA_GOT &&
+			try_request(link, &handshake, &request, &seen, wait, &reason);
 		*key = handshake.memory;
 		explicit_bzero(&handshake, sizeof(handshake));
 		if (ours)
@@ -104,9 +106,10 @@ NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalRdmaWait wait, N
 		NvwalLinkDisconnect(link);
 		(*dropped)++;
 	}
-	if (*dropped > 0)
-		NvwalDetail(err, "The last connection was dropped: %s.", reason.message);
-	return false;
+	if (*dropped == 0)
+		return false;
+	NvwalDetail(err, "The last connection was dropped: %s.", reason.message);
+	return reason.hint[0] != '\0' && NvwalHint(err, "%s", reason.hint);
 }
 
 static bool
@@ -157,7 +160,7 @@ get_answer(NvwalLink *link, const char *address, int port, NvwalHandshake *hands
 			return true;
 		NvwalLinkDisconnect(link);
 	}
-	return NvwalHint(err, NVWAL_UNREACHABLE_HINT);
+	return err->hint[0] == '\0' && NvwalHint(err, NVWAL_UNREACHABLE_HINT);
 }
 
 /* The key goes only to a sender that has proved the secret. */

@@ -15,8 +15,13 @@
 
 #include "rdma/link.h"
 
-/* More than a peer may send unanswered, so that it never finds none posted. */
-#define RECEIVE_SLOTS (2 * NVWAL_MAX_UNRECEIVED)
+/*
+ * A message that finds no buffer posted is resent much later.  The receiver has
+ * more than a sender may send unanswered.  Status updates have no such bound:
+ * besides the answers, there may be one for each commit that waits for replay.
+ */
+#define RECEIVER_SLOTS (2 * NVWAL_MAX_UNRECEIVED)
+#define SENDER_SLOTS 1024
 #define SEND_QUEUE_SIZE (5 * NVWAL_LINK_WINDOW)
 #define RESOLVE_TIMEOUT_MS 3000
 
@@ -25,14 +30,17 @@ typedef uint8 MessageBuffer[NVWAL_MAX_MESSAGE];
 struct NvwalLink
 {
 	NvwalLinkSide side;
+	int receive_slots;
 	int epoll_fd;
 	struct ibv_context *device;
 	struct rpma_peer *peer;
 	struct rpma_conn_cfg *config;
 	struct rpma_mr_local *region;
 	struct rpma_mr_local *buffers_region;
+	size_t locked_memory; /* that the link needs */
 
 	struct rpma_ep *listener;
+	int listener_fd;
 	struct rpma_conn_req *request;
 
 	/* The connection, which a listening link may have several of in turn */
@@ -50,7 +58,7 @@ struct NvwalLink
 	/* Completions come in order, so each array is used round-robin. */
 	struct
 	{
-		MessageBuffer receive[RECEIVE_SLOTS];
+		MessageBuffer receive[SENDER_SLOTS];
 		MessageBuffer send[NVWAL_LINK_WINDOW];
 	} buffers;
 };
@@ -138,12 +146,13 @@ find_device(NvwalLink *link, const char *address, NvwalError *err)
 static bool
 make_config(NvwalLink *link, NvwalError *err)
 {
-	return succeeded(rpma_conn_cfg_new(&link->config) ||
-						 rpma_conn_cfg_set_sq_size(link->config, SEND_QUEUE_SIZE) ||
-						 rpma_conn_cfg_set_rq_size(link->config, RECEIVE_SLOTS) ||
-						 rpma_conn_cfg_set_cq_size(link->config, SEND_QUEUE_SIZE + RECEIVE_SLOTS) ||
-						 rpma_conn_cfg_set_timeout(link->config, RESOLVE_TIMEOUT_MS),
-					 "configure RDMA", err);
+	return succeeded(
+		rpma_conn_cfg_new(&link->config) ||
+			rpma_conn_cfg_set_sq_size(link->config, SEND_QUEUE_SIZE) ||
+			rpma_conn_cfg_set_rq_size(link->config, link->receive_slots) ||
+			rpma_conn_cfg_set_cq_size(link->config, SEND_QUEUE_SIZE + link->receive_slots) ||
+			rpma_conn_cfg_set_timeout(link->config, RESOLVE_TIMEOUT_MS),
+		"configure RDMA", err);
 }
 
 /* "address" is the sender's, on either side.  Never call this before a fork. */
@@ -159,6 +168,7 @@ NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
 		return NULL;
 	}
 	link->side = side;
+	link->receive_slots = side == NVWAL_LINK_SENDER ? SENDER_SLOTS : RECEIVER_SLOTS;
 	rpma_log_set_function((rpma_log_function *) (pg_funcptr_t) remember_complaint);
 
 	if (find_device(link, address, err) &&
@@ -167,6 +177,20 @@ NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
 		return link;
 	NvwalLinkClose(link);
 	return NULL;
+}
+
+/* After a failure to get memory from the device: say so if the limit is too low. */
+static bool
+blame_memory_limit(const NvwalLink *link, NvwalError *err)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= link->locked_memory)
+		return false;
+	NvwalDetail(err, "The locked-memory limit is %zu kB, and about %zu kB are needed.",
+				(size_t) limit.rlim_cur / 1024, link->locked_memory / 1024);
+	return NvwalHint(err,
+					 "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
 }
 
 /*
@@ -179,21 +203,17 @@ NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable, Nv
 	int usage =
 		(link->side == NVWAL_LINK_SENDER ? RPMA_MR_USAGE_WRITE_SRC : RPMA_MR_USAGE_WRITE_DST) |
 		(flushable ? RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT : 0);
-	size_t needed = size + NVWAL_MB; /* the queues are locked in memory too */
-	struct rlimit limit;
 
+	/* The messages and the queues are locked in memory too. */
+	link->locked_memory = size + NVWAL_MB;
 	if (succeeded(rpma_mr_reg(link->peer, memory, size, usage, &link->region) ||
 					  rpma_mr_reg(link->peer, &link->buffers, sizeof(link->buffers),
 								  RPMA_MR_USAGE_SEND | RPMA_MR_USAGE_RECV, &link->buffers_region),
 				  "register memory for RDMA", err))
 		return true;
 
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= needed)
-		return NvwalHint(err, "Check the kernel's log, and \"max_mr_size\" in \"ibv_devinfo -v\".");
-	NvwalDetail(err, "The locked-memory limit is %zu kB, and about %zu kB are needed.",
-				(size_t) limit.rlim_cur / 1024, needed / 1024);
-	return NvwalHint(err,
-					 "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, and restart the server.");
+	NvwalHint(err, "Check the kernel's log, and \"max_mr_size\" in \"ibv_devinfo -v\".");
+	return blame_memory_limit(link, err);
 }
 
 /* Does the device lack on-demand paging? */
@@ -215,13 +235,22 @@ bool
 NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err)
 {
 	char service[8];
-	int fd;
 
 	snprintf(service, sizeof(service), "%d", port);
 	return succeeded(rpma_ep_listen(link->peer, address, service, &link->listener),
 					 "listen for RDMA", err) &&
-		succeeded(rpma_ep_get_fd(link->listener, &fd), "listen for RDMA", err) &&
-		watch_own(link, fd, err);
+		succeeded(rpma_ep_get_fd(link->listener, &link->listener_fd), "listen for RDMA", err) &&
+		watch_own(link, link->listener_fd, err);
+}
+
+/* Requests must not wake a link that is busy with a connection. */
+static void
+hear_requests(const NvwalLink *link, bool hear)
+{
+	struct epoll_event event = {.events = hear ? EPOLLIN : 0, .data.fd = link->listener_fd};
+
+	if (link->listener != NULL)
+		epoll_ctl(link->epoll_fd, EPOLL_CTL_MOD, link->listener_fd, &event);
 }
 
 void
@@ -243,18 +272,22 @@ read_greeting(const struct rpma_conn_private_data *data, NvwalGreeting *greeting
  * Take a connection request, if one is waiting.  NvwalLinkConnect() accepts it,
  * and NvwalLinkDisconnect() rejects it.
  */
-bool
-NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting)
+NvwalRdmaResult
+NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting, NvwalError *err)
 {
 	struct rpma_conn_private_data data = {0};
-	NvwalError ignored;
 
+	if (!is_readable(link, link->listener_fd))
+		return NVWAL_RDMA_NOTHING;
 	if (!succeeded(rpma_ep_next_conn_req(link->listener, link->config, &link->request),
-				   "take a request", &ignored))
-		return false;
+				   "take an RDMA connection request", err))
+	{
+		blame_memory_limit(link, err);
+		return NVWAL_RDMA_FAILED;
+	}
 	rpma_conn_req_get_private_data(link->request, &data);
 	read_greeting(&data, greeting);
-	return true;
+	return NVWAL_RDMA_GOT;
 }
 
 /* Prepare a connection request, for NvwalLinkConnect() to send. */
@@ -265,7 +298,8 @@ NvwalLinkRequest(NvwalLink *link, const char *address, int port, NvwalError *err
 
 	snprintf(service, sizeof(service), "%d", port);
 	return succeeded(rpma_conn_req_new(link->peer, address, service, link->config, &link->request),
-					 "find an RDMA route to the sending server", err);
+					 "find an RDMA route to the sending server", err) ||
+		blame_memory_limit(link, err);
 }
 
 static size_t
@@ -281,7 +315,8 @@ NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err
 	struct rpma_conn_private_data data = {unconstify(NvwalGreeting *, greeting), sizeof(*greeting)};
 	const char *what = "make an RDMA connection";
 
-	for (int i = 0; i < RECEIVE_SLOTS; i++)
+	hear_requests(link, false);
+	for (int i = 0; i < link->receive_slots; i++)
 	{
 		if (!succeeded(rpma_conn_req_recv(link->request, link->buffers_region,
 										  buffer_offset(link, link->buffers.receive[i]),
@@ -319,6 +354,7 @@ NvwalLinkDisconnect(NvwalLink *link)
 	rpma_conn_delete(&link->conn);
 	rpma_conn_req_delete(&link->request);
 	rpma_mr_remote_delete(&link->remote);
+	hear_requests(link, true);
 	link->established = false;
 	link->requests = (NvwalRdmaRequests){0};
 	link->flushes_completed = link->received = 0;
@@ -447,7 +483,7 @@ static bool
 take_message(NvwalLink *link, size_t length, NvwalMessageType expected, NvwalMessage *message,
 			 NvwalError *err)
 {
-	uint8 *buffer = link->buffers.receive[link->received++ % RECEIVE_SLOTS];
+	uint8 *buffer = link->buffers.receive[link->received++ % link->receive_slots];
 
 	if (!NvwalMessageDecode(buffer, length, message, err))
 		return false;

@@ -32,7 +32,8 @@ extern void NvwalLinkClose(NvwalLink *link);
 
 /* Connecting */
 extern bool NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err);
-extern bool NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting);
+extern NvwalRdmaResult NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting,
+											NvwalError *err);
 extern void NvwalLinkStopListening(NvwalLink *link);
 extern bool NvwalLinkRequest(NvwalLink *link, const char *address, int port, NvwalError *err);
 extern bool NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err);

@@ -76,7 +76,7 @@ set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRd
 	   NvwalError *err)
 {
 	char address[NVWAL_MAX_ADDRESS];
-	NvwalError ignored;
+	NvwalError refusal;
 	bool connected;
 
 	if (!NvwalRequestOffer(conn, wait, address, offer, err))
@@ -91,8 +91,12 @@ set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRd
 	connected = NvwalHandshakeConnect(receiver->link, address, offer, wait, err);
 
 	/* Finish the command even after a failure, so that TCP can take over. */
-	return NvwalAwaitAccept(conn, wait, connected ? err : &ignored) && connected &&
-		NvwalLinkWatch(receiver->link, PQsocket(conn), err);
+	if (NvwalAwaitAccept(conn, wait, connected ? err : &refusal))
+		return connected && NvwalLinkWatch(receiver->link, PQsocket(conn), err);
+
+	/* Either end may be the one that knows why. */
+	return !connected && err->detail[0] == '\0' &&
+		NvwalDetail(err, "Also, %s.  %s", refusal.message, refusal.hint);
 }
 
 /*

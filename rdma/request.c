@@ -62,7 +62,7 @@ await_input(PGconn *conn, NvwalRdmaWait wait, int64 deadline, NvwalError *err)
 static PGresult *
 await_result(PGconn *conn, ExecStatusType expected, NvwalRdmaWait wait, NvwalError *err)
 {
-	/* The sender's own time limit comes first, with the better message. */
+	/* The sender's own time limit comes first, and leaves the connection usable. */
 	int64 deadline = NvwalDeadline(2L * NVWAL_SETUP_TIMEOUT_MS);
 	PGresult *first = NULL;
 

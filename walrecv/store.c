@@ -10,10 +10,12 @@
 
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
+#include "access/xlogrecovery.h"
 #include "core/ring/records.h"
 #include "core/server/server.h"
 #include "pgstat.h"
 #include "replication/walreceiver.h"
+#include "replication/walsender.h"
 #include "utils/wait_event.h"
 #include "walrecv/store.h"
 
@@ -76,6 +78,10 @@ NvwalReceiverPublish(void)
 		WalRcv->receivedTLI = timeline;
 	}
 	SpinLockRelease(&WalRcv->mutex);
+
+	WakeupRecovery();
+	if (AllowCascadeReplication())
+		WalSndWakeup(true, false);
 }
 
 /* The stream has reached the end of its timeline, and so of its last segment. */

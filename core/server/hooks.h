@@ -65,7 +65,7 @@ extern void NvwalWrapWalReceiver(void);
 extern bool NvwalSenderCommand(const char *command);
 extern void NvwalSenderStart(void);
 extern void NvwalSenderStop(void);
-extern bool NvwalSenderUsesRdma(void);
+extern bool NvwalSenderCheckMessage(const StringInfoData *message);
 extern bool NvwalSenderNextReply(StringInfo message);
 extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends);
 extern bool NvwalSenderIsWaiting(void);

@@ -23,6 +23,10 @@ static NvwalRdmaReceiver *receiver;
 static StringInfoData batch_message;
 static XLogRecPtr reported_write;
 
+/* A failure waits here until the socket has been read dry. */
+static bool failed;
+static NvwalError failure;
+
 /* Cut the sender off.  Harmless if there is no connection. */
 void
 NvwalRdmaDisconnect(void)
@@ -34,6 +38,7 @@ NvwalRdmaDisconnect(void)
 	before = NvwalRingDurable(&NvwalServerRing);
 	ops->close(receiver);
 	receiver = NULL;
+	failed = false;
 	if (NvwalRingDurable(&NvwalServerRing) > before)
 		NvwalReceiverPublish();
 }
@@ -104,8 +109,7 @@ NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, c
 				 pgsocket *wait_fd)
 {
 	NvwalRdmaBatch batch;
-	NvwalError err;
-	NvwalRdmaResult result = ops->poll(receiver, &batch, &err);
+	NvwalRdmaResult result = failed ? NVWAL_RDMA_FAILED : ops->poll(receiver, &batch, &failure);
 	int length;
 
 	NvwalConnectionUpdate(ops->stats(receiver));
@@ -127,9 +131,10 @@ NvwalRdmaReceive(WalReceiverConn *conn, walrcv_receive_fn receive_from_socket, c
 	}
 
 	/* When the sender ends both connections, the socket has the reason. */
+	failed = result == NVWAL_RDMA_FAILED;
 	length = receive_from_socket(conn, buffer, wait_fd);
-	if (length == 0 && result == NVWAL_RDMA_FAILED)
-		NvwalThrow(&err);
+	if (length == 0 && failed)
+		NvwalThrow(&failure);
 	if (length > 0 && (*buffer)[0] == NVWAL_WAL_MESSAGE)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("received WAL over TCP on a stream that uses RDMA"));

@@ -23,6 +23,10 @@
 #include "storage/ipc.h"
 #include "tcop/dest.h"
 #include "utils/builtins.h"
+#include "utils/timeout.h"
+
+/* From an offer to its stream.  wal_sender_timeout does not cover that time. */
+#define START_TIMEOUT_MS 60000
 
 typedef enum SenderState
 {
@@ -39,9 +43,31 @@ static int version;				/* of the protocol, unless SENDER_TCP */
 static WaitEventSet *wait_set;	/* if SENDER_STREAMING */
 static bool waiting;			/* only a reply can let the stream go on */
 
+static TimeoutId start_timeout = MAX_TIMEOUTS; /* until it is registered */
+
+/* Runs in a signal handler.  The next check for interrupts ends the process. */
+static void
+give_up_on_standby(void)
+{
+	ClientConnectionLost = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+/* A standby that dies after the offer must not keep its port and its secret. */
+static void
+await_start(void)
+{
+	if (start_timeout == MAX_TIMEOUTS)
+		start_timeout = RegisterTimeout(USER_TIMEOUT, give_up_on_standby);
+	enable_timeout_after(start_timeout, START_TIMEOUT_MS);
+}
+
 static void
 disconnect(void)
 {
+	if (state != SENDER_TCP)
+		disable_timeout(start_timeout, false);
 	if (wait_set != NULL)
 		FreeWaitEventSet(wait_set);
 	if (sender != NULL)
@@ -102,6 +128,7 @@ offer_rdma(const char *argument)
 	if (ops == NULL ||
 		(sender = ops->listen(nvwal_rdma_listen, first_port, last_port, &offer, &err)) == NULL)
 		NvwalThrow(&err);
+	await_start();
 	state = SENDER_OFFERED;
 	offer.version = version;
 	send_offer(&offer);
@@ -170,6 +197,8 @@ NvwalSenderStart(void)
 		return;
 	}
 
+	disable_timeout(start_timeout, false);
+
 	/* FeBeWaitSet has no room for another event.  The socket must be first. */
 	wait_set = CreateWaitEventSet(NULL, 4);
 	AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, MyProcPort->sock, NULL, NULL);
@@ -189,11 +218,21 @@ NvwalSenderStop(void)
 	NvwalConnectionEnd();
 }
 
-/* If so, a message on the socket does not show that WAL is getting through. */
+/*
+ * Check a message from the socket.  Returns whether it shows that the stream is
+ * alive, which beside an RDMA connection it does not.
+ */
 bool
-NvwalSenderUsesRdma(void)
+NvwalSenderCheckMessage(const StringInfoData *message)
 {
-	return state == SENDER_STREAMING;
+	if (state != SENDER_STREAMING)
+		return true;
+
+	/* It could overtake a newer one, or take an acknowledgement back. */
+	if (message->data[0] == NVWAL_REPLY_MESSAGE)
+		ereport(FATAL, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received a status update over TCP on a stream that uses RDMA"));
+	return false;
 }
 
 WaitEventSet *

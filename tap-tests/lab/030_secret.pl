@@ -31,7 +31,8 @@ sub visit
 	return is_deeply([ map { s/^(offer|accept): .*/$1/r } @printed ], \@steps, $name);
 }
 
-# This one takes longer than an offer lasts, beside the others.
+# These take longer than an offer lasts, beside the others.
+replication_commands('NVWAL_RDMA_OFFER 2', '\! sleep 600');
 my $late = replication_commands('NVWAL_RDMA_OFFER 2', '\! sleep 31', 'NVWAL_RDMA_ACCEPT');
 
 visit('a connection without the secret is rejected, and the standby gets in',
@@ -60,6 +61,10 @@ visit(
 	'accept', 'copy_with_key: dropped',
 	'standby: connected', 'result: accepted');
 
+visit('a status update over TCP ends an RDMA stream',
+	'offer', 'accept', 'standby: connected', 'result: accepted',
+	'status_over_tcp: received a status update over TCP on a stream that uses RDMA');
+
 visit('a sender without the secret gets no memory key',
 	'offer', 'false_sender: RDMA peer does not know the secret');
 
@@ -70,9 +75,12 @@ like(replication_commands('NVWAL_RDMA_OFFER 99')->output,
 	qr/^2\|/, 'a later one is offered version 2');
 
 like($late->result->{stderr}, qr/RDMA offer has expired/, 'an offer expires');
+$primary->wait_for('SELECT count(*) = 0 FROM pg_stat_replication');
+unlike($alpha->output('rdma resource show cm_id'),
+	qr/LISTEN/, 'and a standby that falls silent after one does not keep its port');
 
 my %distinct = map { $_ => 1 } grep { /^[0-9a-f]{64}$/ } @secrets;
-is(scalar keys %distinct, 6, 'each offer has its own 32-byte secret');
+is(scalar keys %distinct, 7, 'each offer has its own 32-byte secret');
 my $log = $primary->log_text;
 like($log, qr/replication command: NVWAL_RDMA_OFFER/, 'the log has the commands');
 is_deeply([ grep { $log =~ /$_/i } @secrets ], [], 'and none of the secrets');

@@ -73,18 +73,13 @@ SKIP:
 }
 $standby->configure(nvwal_path => $beta->devdax);
 
-# An offer holds the only port for as long as its connection stays open.
-my $holder = $alpha->start(
-	[
-		qw(psql -XAtq -d), $primary->connstr . ' replication=true application_name=holder',
-		-c => 'NVWAL_RDMA_OFFER 2',
-		-c => '\! until [ -e ' . $alpha->disk . '/release ]; do sleep 1; done'
-	]);
+# An offer holds the only port, and is renewed before it would be given up.
+$alpha->start(
+	[ qw(psql -XAtq -d), $primary->connstr . ' replication=true' ],
+	stdin => 'NVWAL_RDMA_OFFER 2 \watch 50');
 wait_until('the port is taken',
 	sub { $alpha->output('rdma resource show cm_id') =~ /LISTEN.*:7471/ });
 explains('no free port', 'could not listen for RDMA', 'Widen nvwal_rdma_ports');
-$alpha->output([ 'touch', $alpha->disk . '/release' ]);
-$holder->output;
 
 $primary->stop;
 start_under($primary, 'prlimit', '--memlock=' . 2**19);

@@ -17,6 +17,8 @@
 #include "rdma/handshake.h"
 #include "rdma/request.h"
 
+#define FALSE_SENDER_PORT 7470 /* outside nvwal_rdma_ports */
+
 static PGconn *conn;
 static char address[NVWAL_MAX_ADDRESS];
 static NvwalRdmaOffer offer;
@@ -168,6 +170,23 @@ step_copy_with_key(void)
 	return gets_message(link, NVWAL_MESSAGE_BATCH) ? "served" : "dropped";
 }
 
+/* Start a stream, and report on it by the wrong way. */
+static const char *
+step_status_over_tcp(void)
+{
+	const char status[1 + 4 * sizeof(uint64) + 1] = "r";
+	char *start =
+		psprintf("START_REPLICATION %s", PQgetvalue(PQexec(conn, "IDENTIFY_SYSTEM"), 0, 2));
+	char *data;
+
+	if (PQresultStatus(PQexec(conn, start)) != PGRES_COPY_BOTH ||
+		PQputCopyData(conn, status, sizeof(status)) != 1 || PQflush(conn) != 0)
+		return PQerrorMessage(conn);
+	while (PQgetCopyData(conn, &data, false) > 0)
+		PQfreemem(data);
+	return PQresultErrorField(PQgetResult(conn), PG_DIAG_MESSAGE_PRIMARY);
+}
+
 /* Accept a request, and answer it with its own proof. */
 static void
 play_false_sender(int port, int ready)
@@ -177,7 +196,7 @@ play_false_sender(int port, int ready)
 
 	must(NvwalLinkListen(link, address, port, &err));
 	close(ready);
-	while (!NvwalLinkNextRequest(link, &greeting))
+	while (NvwalLinkNextRequest(link, &greeting, &err) != NVWAL_RDMA_GOT)
 		sleep_on(NvwalLinkFd(link), -1);
 	must(NvwalLinkConnect(link, &greeting, &err));
 	pause();
@@ -188,7 +207,7 @@ play_false_sender(int port, int ready)
 static const char *
 step_false_sender(void)
 {
-	int port = offer.port + 1;
+	int port = FALSE_SENDER_PORT;
 	int ready[2];
 	char byte;
 	pid_t child;
@@ -225,6 +244,7 @@ run_step(const char *name)
 		{"no_secret", step_no_secret},
 		{"silent_copy", step_silent_copy},
 		{"copy_with_key", step_copy_with_key},
+		{"status_over_tcp", step_status_over_tcp},
 		{"false_sender", step_false_sender},
 	};
 
