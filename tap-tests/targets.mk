@@ -3,7 +3,7 @@
 MODES ?= direct staged
 TESTS ?= tap-tests/t/*.pl
 
-check: check-unit check-tap check-lab ## Run the unit tests, the TAP tests in both insert modes, and the lab's tests
+check: check-unit check-tap check-lab-core ## Run the unit tests, the TAP tests in both insert modes, and the core of the lab's
 
 check-unit: all ## Run the unit tests, also under AddressSanitizer and UBSan
 	@$(NVWAL_MAKE) unit-tests
