@@ -62,14 +62,12 @@ sub is_between
 	  || diag "$value is not between $low and $high";
 }
 
-# All that the kernel has counted for one end: the process's CPU time, the
-# context switches of its threads, and RDMA packets.
+# A process's state, its CPU time, and the context switches of its threads.
 sub activity
 {
 	my ($host, $pid) = @_;
 	return $host->output(
-		"cut -d ' ' -f 3,14,15 /proc/$pid/stat; grep ctxt /proc/$pid/task/*/status")
-	  . $host->rdma_packets_received;
+		"cut -d ' ' -f 3,14,15 /proc/$pid/stat; grep ctxt /proc/$pid/task/*/status");
 }
 
 # PostgreSQL's own timers wake both ends every ten seconds.  Polling of any
@@ -79,7 +77,9 @@ sub falls_silent
 	my @ends = (
 		[ $alpha, $primary->connection('send')->{pid} ],
 		[ $beta, $standby->connection('receive')->{pid} ]);
-	my $look = sub { join "\n", map { activity(@$_) } @ends };
+	my $look = sub {
+		join "\n", map { activity(@$_), $_->[0]->rdma_packets_received } @ends;
+	};
 	return eval {
 		wait_until('nothing happens for three seconds',
 			sub { my $before = $look->(); sleep 3; $look->() eq $before });
@@ -166,7 +166,7 @@ sub stop_receiver
 }
 
 my ($durable, $grant) = stop_receiver();
-my $asleep = activity($beta, $receiver) =~ s/\d+\z//r;
+my $asleep = activity($beta, $receiver);
 %cost = cost_of_commits();
 is($cost{acks}, 0, "with the walreceiver stopped, commits need no word from it");
 is($cost{flushes}, $cost{batches}, 'each batch has one flush');
@@ -183,7 +183,7 @@ is( $primary->sql(
 		"SELECT sent_lsn - '0/0', flush_lsn - '0/0' FROM pg_stat_replication"),
 	"$grant|$grant",
 	'commits go on until the grant runs out, and no byte further');
-is(activity($beta, $receiver) =~ s/\d+\z//r,
+is(activity($beta, $receiver),
 	$asleep, 'the walreceiver has not run meanwhile');
 is($standby->sql("SELECT durable - '0/0' FROM pg_stat_nvwal"),
 	$durable, 'so the standby knows of none of them');

@@ -9,6 +9,7 @@ use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
+use Nvwal::Lab::Wait qw(wait_until);
 
 my ($host) = Nvwal::Lab::guests('host');
 
@@ -24,6 +25,8 @@ my $primary = new_primary(
 	wal_receiver_status_interval => 1,
 	hot_standby_feedback => 'on');
 $primary->sql('CREATE TABLE commits (label text)');
+
+my $count = 'SELECT count(*) FROM commits';
 
 my %settings = (
 	persists => [ method_settings('standby_persists'), nvwal_size => '2MB' ],
@@ -65,33 +68,29 @@ sub wal_end { return "'" . $primary->sql('SELECT pg_current_wal_flush_lsn()') . 
 sub start_commit
 {
 	my ($level) = @_;
-	return $primary->start_sql("SET application_name = '$level';"
-		  . "SET synchronous_commit = '$level'; INSERT INTO commits VALUES ('$level')");
+	return $primary->start_sql(
+		"SET synchronous_commit = '$level'; INSERT INTO commits VALUES ('$level')");
 }
 
-# Starts a commit at each level, and returns the levels at which it waits.  That
-# is settled once the streams have got as far as they can, which %reached says
-# with a column for each.  The commits that wait are left in @waiting.
 my @waiting;
 
-sub levels_that_wait
+# Starts a commit at each level.  Those at the levels $free must return.  Is it
+# true that those at the levels $held do not, once the streams have got as far
+# as they can?  %reached says how far that is, with a column for each stream.
+sub only_held_commits_wait
 {
-	my ($levels, %reached) = @_;
-	my $first = $primary->sql('SELECT count(*) FROM commits');
-	my %job = map { $_ => start_commit($_) } @$levels;
-	my $waiters = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
-	my $settled = "SELECT (SELECT count(*) FROM commits) + (SELECT count(*) $waiters)"
-	  . ' = ' . ($first + @$levels);
+	my ($free, $held, %reached) = @_;
+	@waiting = map { start_commit($_) } @$held;
+	$_->output for map { start_commit($_) } @$free;
 
-	$primary->wait_for($settled);
+	my $all_wait = 'SELECT count(*) = ' . @waiting
+	  . " FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+	wait_until(
+		'the other commits wait or return',
+		sub { $primary->sql($all_wait) eq 't' || grep { !$_->is_running } @waiting });
 	my $end = wal_end();
 	await_streams("$reached{$_} >= $end", $_) for sort keys %reached;
-	$primary->wait_for($settled);
-	my @levels = split /\n/,
-	  $primary->sql("SELECT application_name $waiters AND state = 'active' ORDER BY 1");
-	@waiting = delete @job{@levels};
-	$_->output for values %job;
-	return "@levels";
+	return $primary->sql($all_wait) eq 't';
 }
 
 sub finish_commits
@@ -108,6 +107,12 @@ sub synchronous_standbys
 	$primary->wait_for("SELECT string_agg(sync_state, ' ') = '$states' FROM ("
 		  . streams('sync_state', @ALL) . ') s');
 	return;
+}
+
+sub synchronous_standby
+{
+	my ($name) = @_;
+	return synchronous_standbys($name, join ' ', map { $_ eq $name ? 'sync' : 'async' } @ALL);
 }
 
 # Many rings behind
@@ -179,33 +184,35 @@ streams_reach("flush_lsn >= $end AND write_lsn >= $end AND replay_lsn < $end",
 streams_reach("write_lag > '0' AND flush_lag > '0' AND replay_lag > flush_lag",
 	@RDMA, 'the lag columns show that replay is behind');
 
-my @LEVELS = qw(off local remote_write on remote_apply);
-synchronous_standbys('FIRST 2 (direct, persists)', 'sync sync async');
-is(levels_that_wait(\@LEVELS, map { $_ => 'flush_lsn' } @RDMA),
-	'remote_apply', 'only remote_apply waits for replay');
-$standby{$_}->sql('SELECT pg_wal_replay_resume()') for @RDMA;
-finish_commits();
-is($standby{$_}->sql("SELECT count(*) FROM commits WHERE label = 'remote_apply'"),
-	1, "$_: its row is then visible")
-  for @RDMA;
+for my $name (@RDMA)
+{
+	synchronous_standby($name);
+	ok( only_held_commits_wait(
+			[qw(off local remote_write on)], ['remote_apply'], $name => 'flush_lsn'),
+		"$name: only remote_apply waits for replay");
+	$standby{$name}->sql('SELECT pg_wal_replay_resume()');
+	finish_commits();
+	is($standby{$name}->sql($count), $primary->sql($count),
+		"$name: its row is then visible");
+}
 streams_reach('coalesce(write_lag, flush_lag, replay_lag) IS NULL',
 	@RDMA, 'the lag columns are cleared once the standby has caught up');
 
 # Standbys that are stuck: their walreceivers do not run.
 
-synchronous_standbys('tcp', 'async async sync');
+synchronous_standby('tcp');
 $standby{$_}->signal(STOP => $receiver{$_}) for @RDMA;
 $primary->write_wal(9, 'on');
 $end = wal_end();
 is($primary->sql(streams("$end - sent_lsn > 4 * 2^20", @RDMA)),
 	"t\nt", "commits go on with a stuck standby more than the primary's ring behind");
 
-for my $case ([ direct => 'sync async async' ], [ persists => 'async sync async' ])
+for my $name (@RDMA)
 {
-	my ($name, $states) = @$case;
-	synchronous_standbys($name, $states);
-	is( levels_that_wait(\@LEVELS, tcp => 'replay_lsn'),
-		'on remote_apply remote_write',
+	synchronous_standby($name);
+	ok( only_held_commits_wait(
+			[qw(off local)], [qw(remote_write on remote_apply)],
+			tcp => 'replay_lsn'),
 		"$name: every remote level waits for a stuck standby, and no other");
 	$standby{$name}->signal(CONT => $receiver{$name});
 	finish_commits();
@@ -213,27 +220,28 @@ for my $case ([ direct => 'sync async async' ], [ persists => 'async sync async'
 
 # FIRST and ANY.  Stopping a walsender silences a stream of any kind at once.
 
-sub commit_waits_without
+sub while_silent
 {
-	my (@silent) = @_;
+	my ($outcome, @silent) = @_;
 	my %heard = map { $_ => 'flush_lsn' } @ALL;
 	delete @heard{@silent};
 	$primary->signal(STOP => "@sender{@silent}");
-	my $levels = levels_that_wait(['on'], %heard);
+	my $as_expected =
+	  only_held_commits_wait($outcome eq 'waits' ? ([], ['on']) : (['on'], []), %heard);
 	$primary->signal(CONT => "@sender{@silent}");
 	finish_commits();
-	return $levels eq 'on';
+	return $as_expected;
 }
 
 synchronous_standbys('FIRST 2 (direct, tcp, persists)', 'sync potential sync');
-ok(commit_waits_without('direct'), 'FIRST waits for a direct-write standby');
-ok(!commit_waits_without('persists'), 'but not for one further down the list');
+ok(while_silent(waits => 'direct'), 'FIRST waits for a direct-write standby');
+ok(while_silent(commits => 'persists'), 'but not for one further down the list');
 synchronous_standbys('FIRST 2 (persists, tcp, direct)', 'potential sync sync');
-ok(commit_waits_without('persists'), 'nor does direct write stand in for another');
+ok(while_silent(waits => 'persists'), 'nor does direct write stand in for another');
 
 synchronous_standbys('ANY 2 (direct, persists, tcp)', 'quorum quorum quorum');
-ok(!commit_waits_without($_), "ANY 2 has its quorum without $_") for @ALL;
-ok(commit_waits_without(qw(persists tcp)), 'direct write alone is no quorum');
+ok(while_silent(commits => $_), "ANY 2 has its quorum without $_") for @ALL;
+ok(while_silent(waits => qw(persists tcp)), 'direct write alone is no quorum');
 
 is($primary->sql(streams('pid', @ALL)), $senders, 'no stream was broken by any of this');
 
@@ -242,7 +250,6 @@ $standby{direct}->stop;
 start_commit('remote_apply')->output;
 is($primary->sql(streams('sync_state', 'persists')),
 	'sync', 'when the first standby leaves, the next takes over');
-my $count = 'SELECT count(*) FROM commits';
 is($standby{persists}->sql($count), $primary->sql($count), 'with every commit');
 
 done_testing();

@@ -89,6 +89,9 @@ my $one = 'my ($host) = Nvwal::Lab::guests("alpha");';
 like(outcome("$one is(\$host->output(['ls', \$host->disk]), '')", machine(1)),
 	qr/^1\.\.1\nstatus 0\z/m, 'the next test finds an empty disk');
 ok(!$holds_ring->(), 'and a blank device');
+like(
+	outcome("$one like(\$host->output([ \$host->program('/bin/sh'), '-c', 'echo \$0' ]), qr/nvwal-lab-1/)", machine(1)),
+	qr/^1\.\.1\nstatus 0\z/m, "a test's own program is copied there");
 ok(-e "$scratch/1/bystander", 'other files in the directory are left alone');
 
 for my $case (

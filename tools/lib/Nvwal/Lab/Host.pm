@@ -60,6 +60,13 @@ sub _new_port
 	return $self->{next_port}++;
 }
 
+# The path at which it can run one of this machine's programs.
+sub program
+{
+	my ($self, $path) = @_;
+	return $path;
+}
+
 # The addresses, as pg_hba.conf takes them, from which its nodes are used.
 sub trusted_clients { return 'samenet'; }
 

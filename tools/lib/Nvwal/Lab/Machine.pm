@@ -10,6 +10,7 @@ use warnings;
 use parent 'Nvwal::Lab::Host';
 
 use Carp;
+use File::Basename qw(basename);
 use List::Util qw(max);
 
 use Nvwal::Lab::Process;
@@ -161,6 +162,17 @@ sub rdma_device
 {
 	my ($self) = @_;
 	return $self->_need(RDMA_DEVICE => "the RDMA device's counters");
+}
+
+sub program
+{
+	my ($self, $path) = @_;
+	my $copy = "$self->{disk}/" . basename($path);
+	open(my $file, '<:raw', $path) or croak "could not open $path: $!";
+	my $bytes = do { local $/ = undef; <$file> };
+	close $file;
+	$self->output("cat >$copy; chmod +x $copy", stdin => $bytes);
+	return $copy;
 }
 
 # Its network is not the lab's alone.
