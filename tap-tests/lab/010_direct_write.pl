@@ -78,7 +78,7 @@ sub falls_silent
 		[ $alpha, $primary->connection('send')->{pid} ],
 		[ $beta, $standby->connection('receive')->{pid} ]);
 	my $look = sub {
-		join "\n", map { activity(@$_), $_->[0]->rdma_packets_received } @ends;
+		join "\n", map { activity(@$_) . " " . $_->[0]->rdma_packets_received } @ends;
 	};
 	return eval {
 		wait_until('nothing happens for three seconds',
