@@ -19,7 +19,7 @@
 extern PGDLLIMPORT bool NvwalEnabled; /* there is a ring */
 extern PGDLLIMPORT bool NvwalDirect;  /* and the WAL buffers are its pages */
 
-extern Size NvwalShmemSize(void);
+extern Size NvwalShmemSize(void); /* this and the next also without a ring */
 extern void NvwalShmemInit(void);
 extern void NvwalDetach(void);
 extern void NvwalLogStartup(void);
@@ -33,7 +33,7 @@ extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
 /* core/server/drain.c */
 extern void NvwalDrainWAL(XLogRecPtr upto);
 extern void NvwalDrainForFile(const char *path);
-extern void NvwalMakeRoom(XLogRecPtr upto);
+extern void NvwalMakeRoom(XLogRecPtr upto); /* with a ring only */
 extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
 
@@ -54,7 +54,7 @@ extern int NvwalReadStreamedPage(int fd, TimeLineID timeline, XLogRecPtr page, c
 /* core/server/views.c; also without a ring */
 extern Node *NvwalExpandView(const RangeVar *relation);
 
-/* walrecv/store.c */
+/* walrecv/store.c; the first with a ring only, the second also without */
 extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
 extern XLogRecPtr NvwalLastReceived(void);
 

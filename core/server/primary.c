@@ -69,6 +69,7 @@ persist(const char *buffers, XLogRecPtr start, XLogRecPtr end)
 	instr_time io_start = pgstat_prepare_io_time(track_wal_io_timing);
 	NvwalError err;
 
+	/* The WAL must be durable before the position, and that before any acknowledgement. */
 	pgstat_report_wait_start(WAIT_EVENT_NVWAL_RING_FLUSH);
 	if (!(NvwalDirect ? NvwalRingFlushRange(ring, start, end, &err)
 					  : copy_from_buffers(buffers, start, end, &err)) ||

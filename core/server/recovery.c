@@ -23,17 +23,19 @@
 
 #define RETRY_INTERVAL_MS 1000
 
-typedef void (*Step)(TimeLineID timeline, XLogSegNo segno);
+/* The segment that create_segment() is to make */
+static TimeLineID missing_timeline;
+static XLogSegNo missing_segno;
 
 static bool
-attempt(Step step, TimeLineID timeline, XLogSegNo segno)
+attempt(void (*step)(void))
 {
 	MemoryContext context = CurrentMemoryContext;
 	volatile bool succeeded = true;
 
 	PG_TRY();
 	{
-		step(timeline, segno);
+		step();
 	}
 	PG_CATCH();
 	{
@@ -50,9 +52,9 @@ attempt(Step step, TimeLineID timeline, XLogSegNo segno)
 
 /* The caller holds no lock. */
 static void
-insist(Step step, TimeLineID timeline, XLogSegNo segno)
+insist(void (*step)(void))
 {
-	while (!attempt(step, timeline, segno))
+	while (!attempt(step))
 	{
 		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, RETRY_INTERVAL_MS,
 						 WAIT_EVENT_RECOVERY_RETRIEVE_RETRY_INTERVAL);
@@ -61,9 +63,9 @@ insist(Step step, TimeLineID timeline, XLogSegNo segno)
 }
 
 static void
-create_segment(TimeLineID timeline, XLogSegNo segno)
+create_segment(void)
 {
-	close(XLogFileInit(segno, timeline));
+	close(XLogFileInit(missing_segno, missing_timeline));
 }
 
 /*
@@ -79,13 +81,17 @@ NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking)
 	XLogFilePath(path, timeline, segno, wal_segment_size);
 	if (!NvwalEnabled || access(path, F_OK) == 0)
 		return true;
-	if (!nonblocking)
-		insist(create_segment, timeline, segno);
-	return !nonblocking;
+	if (nonblocking)
+		return false;
+
+	missing_timeline = timeline;
+	missing_segno = segno;
+	insist(create_segment);
+	return true;
 }
 
 static void
-empty_ring(TimeLineID timeline, XLogSegNo segno)
+empty_ring(void)
 {
 	const NvwalRing *ring = &NvwalServerRing;
 	NvwalSegments segments = NvwalRunningSegments();
@@ -105,5 +111,5 @@ void
 NvwalLeaveStream(void)
 {
 	if (NvwalEnabled)
-		insist(empty_ring, 0, 0);
+		insist(empty_ring);
 }
