@@ -6,14 +6,14 @@ POWERCUT := tap-tests/powercut
 KINDS += interposer miniature
 FLAGS_interposer := -DFRONTEND $(CFLAGS_SL)
 FLAGS_miniature := -DFRONTEND -include $(POWERCUT)/ring/miniature.h
-SOURCES_interposer := $(call sources,$(POWERCUT)/tear.c $(POWERCUT)/preload/*.c)
+SOURCES_interposer := $(call sources,$(POWERCUT)/*.c $(POWERCUT)/preload/*.c)
 SOURCES_miniature := $(call sources,$(POWERCUT)/ring/*.c)
 
 programs/powercut/preload.so: $(call objects,interposer,$(SOURCES_interposer))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) -lpgcommon_shlib -lpgport_shlib -lm
 
-RING := $(call sources,core/ring/*.c) $(RDMA_ENDS)
+RING := $(call sources,core/ring/*.c) $(RDMA_ENDS) $(POWERCUT)/copy.c
 EXPLORER := $(call objects,miniature,$(SOURCES_miniature) $(POWERCUT)/tear.c tap-tests/unit/tap.c $(FABRIC))
 -include $(patsubst %.o,%.d,$(call objects,miniature,$(RING)) $(EXPLORER))
 

@@ -26,7 +26,7 @@ typedef struct Overwritten
 	size_t length;
 } Overwritten;
 
-typedef void (*Visitor)(const char *record, const char *segment, Luck *luck);
+typedef void (*Visitor)(const char *note, const char *segment, Luck *luck);
 
 /* Returns "path", which has room for MAXPGPATH bytes. */
 static char *
@@ -51,7 +51,7 @@ segment_name(const char *path)
 }
 
 static void
-append_record(const char *directory, const char *name, const struct iovec *parts, int count)
+append_note(const char *directory, const char *name, const struct iovec *parts, int count)
 {
 	char path[MAXPGPATH];
 	int fd = open(StatePath(path, directory, name), O_WRONLY | O_CREAT | O_APPEND, 0600);
@@ -75,8 +75,8 @@ before_write(int fd, size_t offset, size_t length)
 	contents = MapFile(path, &size);
 	Require(offset + length <= size, "write beyond the end of a segment");
 	LockState();
-	append_record("unsynced", name,
-				  (struct iovec[]){{contents + offset, length}, {&trailer, sizeof(trailer)}}, 2);
+	append_note("unsynced", name,
+				(struct iovec[]){{contents + offset, length}, {&trailer, sizeof(trailer)}}, 2);
 	UnlockState();
 	munmap(contents, size);
 }
@@ -109,33 +109,33 @@ sim_rename(const char *from, const char *to)
 		return REAL(rename)(from, to);
 	PersistenceStep();
 	LockState();
-	append_record("unnamed", name, NULL, 0);
+	append_note("unnamed", name, NULL, 0);
 	result = REAL(rename)(from, to);
 	UnlockState();
 	return result;
 }
 
-/* Remove the records in one of our directories, after visiting them if asked to. */
+/* Remove the notes in one of our directories, after visiting them if asked to. */
 static void
-consume_records(const char *directory, Visitor visit, const char *data_directory, Luck *luck)
+consume_notes(const char *directory, Visitor visit, const char *data_directory, Luck *luck)
 {
-	char record[MAXPGPATH];
+	char note[MAXPGPATH];
 	char segment[MAXPGPATH];
 	struct dirent **entries;
-	int count = scandir(StatePath(record, directory, "."), &entries, NULL, alphasort);
+	int count = scandir(StatePath(note, directory, "."), &entries, NULL, alphasort);
 
-	Require(count >= 0, record);
+	Require(count >= 0, note);
 	for (int i = 0; i < count; i++)
 	{
 		const char *name = entries[i]->d_name;
 
 		if (IsXLogFileName(name))
 		{
-			StatePath(record, directory, name);
+			StatePath(note, directory, name);
 			snprintf(segment, sizeof(segment), "%s/" XLOGDIR "/%s", data_directory, name);
 			if (visit != NULL)
-				visit(record, segment, luck);
-			unlink(record);
+				visit(note, segment, luck);
+			unlink(note);
 		}
 		free(entries[i]);
 	}
@@ -147,20 +147,20 @@ int
 sim_fsync(int fd)
 {
 	char path[MAXPGPATH];
-	char record[MAXPGPATH];
+	char note[MAXPGPATH];
 	const char *name = segment_name(path_of(fd, path));
 	const char *last = strrchr(path, '/');
 
 	if (name != NULL)
 	{
 		PersistenceStep();
-		unlink(StatePath(record, "unsynced", name));
+		unlink(StatePath(note, "unsynced", name));
 	}
 	else if (last != NULL && strcmp(last + 1, XLOGDIR) == 0)
 	{
 		PersistenceStep();
 		LockState();
-		consume_records("unnamed", NULL, "", NULL);
+		consume_notes("unnamed", NULL, "", NULL);
 		UnlockState();
 	}
 	return 0;
@@ -172,27 +172,27 @@ sim_fdatasync(int fd)
 	return sim_fsync(fd);
 }
 
-/* Take back the recorded writes, the newest first. */
+/* Take back the noted writes, the newest first. */
 static void
-undo(char *contents, const char *records, size_t size)
+undo(char *contents, const char *notes, size_t size)
 {
 	Overwritten old;
 
 	while (size > 0)
 	{
 		size -= sizeof(old);
-		memcpy(&old, records + size, sizeof(old));
+		memcpy(&old, notes + size, sizeof(old));
 		size -= old.length;
-		memcpy(contents + old.offset, records + size, old.length);
+		memcpy(contents + old.offset, notes + size, old.length);
 	}
 }
 
 static void
-lose_writes(const char *record, const char *segment, Luck *luck)
+lose_writes(const char *note, const char *segment, Luck *luck)
 {
-	size_t records_size;
+	size_t notes_size;
 	size_t size;
-	char *records = MapFile(record, &records_size);
+	char *notes = MapFile(note, &notes_size);
 	char *contents = MapFile(segment, &size);
 
 	if (contents != NULL)
@@ -201,16 +201,16 @@ lose_writes(const char *record, const char *segment, Luck *luck)
 
 		Require(written != NULL, "malloc");
 		memcpy(written, contents, size);
-		undo(contents, records, records_size);
+		undo(contents, notes, notes_size);
 		Tear(contents, written, size, luck);
 		free(written);
 	}
-	munmap(records, records_size);
+	munmap(notes, notes_size);
 	munmap(contents, size);
 }
 
 static void
-lose_name(const char *record, const char *segment, Luck *luck)
+lose_name(const char *note, const char *segment, Luck *luck)
 {
 	if (!Survives(luck))
 		unlink(segment);
@@ -219,6 +219,6 @@ lose_name(const char *record, const char *segment, Luck *luck)
 void
 CutSegments(const char *data_directory, Luck *luck)
 {
-	consume_records("unsynced", lose_writes, data_directory, luck);
-	consume_records("unnamed", lose_name, data_directory, luck);
+	consume_notes("unsynced", lose_writes, data_directory, luck);
+	consume_notes("unnamed", lose_name, data_directory, luck);
 }

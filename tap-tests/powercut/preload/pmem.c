@@ -14,7 +14,6 @@
 
 INTERPOSE(pmem_map_file);
 INTERPOSE(pmem_flush);
-INTERPOSE(pmem_memcpy);
 INTERPOSE(pmem_drain);
 
 static char *cached;
@@ -59,17 +58,6 @@ sim_pmem_flush(const void *address, size_t length)
 	Require(nflushed < lengthof(flushed), "too many flushes without a fence");
 	flushed[nflushed].start = TYPEALIGN_DOWN(NVWAL_CACHE_LINE, start);
 	flushed[nflushed++].end = TYPEALIGN(NVWAL_CACHE_LINE, start + length);
-}
-
-void *
-sim_pmem_memcpy(void *destination, const void *source, size_t length, unsigned flags)
-{
-	memcpy(destination, source, length);
-	if (!(flags & PMEM_F_MEM_NOFLUSH))
-		sim_pmem_flush(destination, length);
-	if (!(flags & (PMEM_F_MEM_NOFLUSH | PMEM_F_MEM_NODRAIN)))
-		sim_pmem_drain();
-	return destination;
 }
 
 /*

@@ -62,7 +62,7 @@ PersistenceStep(void)
 		pause();
 }
 
-/* The test takes this lock too, so that it kills nobody half way through a record. */
+/* The test takes this lock too, so that it kills nobody half way through a note. */
 void
 LockState(void)
 {

@@ -15,7 +15,6 @@ SIMULATE(pmem_map_file);
 SIMULATE(pmem_unmap);
 SIMULATE(pmem_flush);
 SIMULATE(pmem_drain);
-SIMULATE(pmem_memcpy);
 SIMULATE(pmem_msync);
 
 /* This platform reports nothing about its health. */
@@ -99,17 +98,6 @@ PersistRemotely(const void *address, size_t length)
 
 	memcpy(ring->durable + start, address, length);
 	memcpy(machine.flushed + start, address, length);
-}
-
-void *
-sim_pmem_memcpy(void *destination, const void *source, size_t length, unsigned flags)
-{
-	memcpy(destination, source, length);
-	if (!(flags & PMEM_F_MEM_NOFLUSH))
-		sim_pmem_flush(destination, length);
-	if (!(flags & (PMEM_F_MEM_NOFLUSH | PMEM_F_MEM_NODRAIN)))
-		sim_pmem_drain();
-	return destination;
 }
 
 int
