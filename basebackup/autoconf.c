@@ -22,7 +22,7 @@ NvwalAddSetting(StringInfo settings, const char *name, const char *value)
 	free(escaped);
 }
 
-/* Append the settings durably, or exit. */
+/* Append the settings, or exit.  They must be durable before a backup reports success. */
 void
 NvwalWriteSettings(const char *data_directory, const StringInfoData *settings)
 {

@@ -2,7 +2,7 @@
  * hooks.h
  *	  Everything that the patched pg_basebackup calls, in the order of the calls.
  *
- * Those that return nothing also do nothing unless the format is "nvwal".
+ * From NvwalBackupConnected() on, they have no effect unless the format is "nvwal".
  */
 #ifndef NVWAL_BASEBACKUP_HOOKS_H
 #define NVWAL_BASEBACKUP_HOOKS_H
