@@ -111,15 +111,10 @@ interrupt(int signal_number)
 void
 NvwalBackupConnected(const pid_t *streamer)
 {
-	char *system_identifier;
-
 	if (!enabled)
 		return;
 	NvwalCheckSource(conn);
-	if (!RunIdentifySystem(conn, &system_identifier, NULL, NULL, NULL))
-		exit(1);
-	new_ring.system_identifier = strtou64(system_identifier, NULL, 10);
-	pg_free(system_identifier);
+	new_ring.system_identifier = NvwalSourceSystemIdentifier(conn);
 	if (new_ring.options.size_mb == 0)
 		new_ring.options.size_mb = NvwalSourceRingSize(conn);
 

@@ -7,6 +7,7 @@
 #include "basebackup/source.h"
 #include "common/logging.h"
 #include "core/frontend/options.h"
+#include "streamutil.h"
 
 #define SQLSTATE_UNDEFINED_OBJECT "42704"
 
@@ -33,6 +34,19 @@ NvwalSourceSetting(PGconn *source, const char *name)
 	PQclear(result);
 	pg_free(command);
 	return value;
+}
+
+uint64
+NvwalSourceSystemIdentifier(PGconn *source)
+{
+	char *text;
+	uint64 system_identifier;
+
+	if (!RunIdentifySystem(source, &text, NULL, NULL, NULL))
+		exit(1);
+	system_identifier = strtou64(text, NULL, 10);
+	pg_free(text);
+	return system_identifier;
 }
 
 static void

@@ -11,6 +11,7 @@
 
 extern bool NvwalResultIs(const PGresult *result, const char *sqlstate);
 extern char *NvwalSourceSetting(PGconn *source, const char *name);
+extern uint64 NvwalSourceSystemIdentifier(PGconn *source);
 extern void NvwalCheckSource(PGconn *source);
 extern int NvwalSourceRingSize(PGconn *source);
 

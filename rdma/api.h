@@ -4,7 +4,7 @@
  *
  * The module is the only part of nvwal that needs RDMA libraries.  Like the
  * ring code it neither logs nor exits, so that client programs can use it too.
- * docs/rdma.md describes the protocol.
+ * docs/rdma-protocol.md describes the protocol.
  */
 #ifndef NVWAL_RDMA_API_H
 #define NVWAL_RDMA_API_H

@@ -7,7 +7,6 @@
  */
 #include "c.h"
 
-#include <fcntl.h>
 #include <librpma.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>

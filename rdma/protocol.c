@@ -68,7 +68,7 @@ fields(Cursor *cursor, NvwalMessage *message)
 			return true;
 		case NVWAL_MESSAGE_STATUS:
 			number(cursor, &message->status.grant);
-			number(cursor, &message->status.batches);
+			number(cursor, &message->status.notices);
 			number(cursor, &message->status.reply.write);
 			number(cursor, &message->status.reply.flush);
 			number(cursor, &message->status.reply.apply);

@@ -59,7 +59,7 @@ typedef struct NvwalMessage
 		struct
 		{
 			XLogRecPtr grant; /* WAL below this may be written */
-			uint64 batches;	  /* received so far */
+			uint64 notices;	  /* messages B received so far */
 			NvwalRdmaReply reply;
 		} status;
 	};

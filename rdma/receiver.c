@@ -144,7 +144,7 @@ send_pending_reply(NvwalRdmaReceiver *receiver, NvwalError *err)
 	receiver->reply_pending = false;
 	receiver->stats.acks++;
 	message.status.grant = receiver->grant = NvwalRingLimit(receiver->ring);
-	message.status.batches = receiver->stats.batches;
+	message.status.notices = receiver->stats.batches;
 	message.status.reply = receiver->reply;
 	return NvwalLinkSend(receiver->link, &message, err);
 }
@@ -179,6 +179,8 @@ persist_batch(NvwalRdmaReceiver *receiver, const NvwalRdmaBatch *batch, NvwalErr
 	}
 	receiver->stats.batches++;
 	receiver->stats.wal_bytes += batch->end - batch->start;
+
+	/* The adapter's writes may sit in a cache, and must be durable before we report them. */
 	return NvwalRingFlushRange(ring, batch->start, batch->end, err) &&
 		NvwalRingAdvance(ring, batch->end, err);
 }

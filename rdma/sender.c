@@ -257,12 +257,12 @@ take_status(NvwalRdmaSender *sender, const NvwalMessage *message, NvwalError *er
 		sender->reach = reported;
 
 	if (message->status.grant < sender->grant || message->status.grant % XLOG_BLCKSZ != 0 ||
-		message->status.batches < sender->notices_received ||
-		message->status.batches > sender->notices_sent || reported > sender->reach)
+		message->status.notices < sender->notices_received ||
+		message->status.notices > sender->notices_sent || reported > sender->reach)
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an impossible RDMA status");
 
 	sender->grant = message->status.grant;
-	sender->notices_received = message->status.batches;
+	sender->notices_received = message->status.notices;
 	sender->reply = *reply;
 	return true;
 }

@@ -10,8 +10,8 @@
 #include <limits.h>
 
 #include "basebackup/nvwal-basebackup/ownring.h"
+#include "basebackup/source.h"
 #include "core/ring/header.h"
-#include "streamutil.h"
 
 /* Like realpath(), but the last component need not exist. */
 static bool
@@ -34,19 +34,6 @@ resolve_directory(const char *directory, char *resolved)
 				 strcmp(resolved, "/") == 0 ? "" : "/", name);
 	free(parent);
 	return found;
-}
-
-static uint64
-source_system_identifier(PGconn *source)
-{
-	char *text;
-	uint64 system_identifier;
-
-	if (!RunIdentifySystem(source, &text, NULL, NULL, NULL))
-		exit(1);
-	system_identifier = strtou64(text, NULL, 10);
-	pg_free(text);
-	return system_identifier;
 }
 
 /*
@@ -72,5 +59,5 @@ IsOwnRing(PGconn *source, const Arguments *arguments)
 	free(path);
 	return found && resolve_directory(arguments->data_directory, directory) &&
 		strcmp(shared.state.owner, directory) == 0 &&
-		shared.state.system_identifier == source_system_identifier(source);
+		shared.state.system_identifier == NvwalSourceSystemIdentifier(source);
 }

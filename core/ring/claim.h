@@ -13,7 +13,7 @@ extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segme
 							   uint64 backup_label, NvwalError *err);
 extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err);
 
-/* For the programs that make a new data directory */
+/* For the programs that take a ring without NvwalClaimRing() */
 extern bool NvwalSetOwner(const NvwalRing *ring, const char *data_directory,
 						  uint64 system_identifier, int segment_size, NvwalError *err);
 

@@ -52,8 +52,8 @@ next_seam(const NvwalRing *ring, XLogRecPtr start, XLogRecPtr end)
  * Write [start, end), which lies in one segment and one piece, and sync it.
  *
  * A primary fills the last page with zeros, as stock PostgreSQL does, lest the
- * old contents of a recycled file be read as the start of a record.  A standby
- * must not: after its stream restarts, acknowledged WAL lies there.
+ * old contents of a recycled file be read as the start of a WAL record.  A
+ * standby must not: after its stream restarts, acknowledged WAL lies there.
  */
 static bool
 write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr start, XLogRecPtr end,

@@ -3,8 +3,8 @@
  *	  How ring code reports a failure.
  *
  * The server and the tools share the ring code, and the server runs it in
- * critical sections, so it neither logs, exits nor allocates.  A function that
- * fails fills in an NvwalError and returns false; the caller reports it.
+ * critical sections, so it neither logs, exits nor keeps memory.  A function
+ * that fails fills in an NvwalError and returns false; the caller reports it.
  */
 #ifndef NVWAL_ERROR_H
 #define NVWAL_ERROR_H

@@ -7,7 +7,7 @@
  *	  4kB, 8kB	  two copies of the state
  *	  12kB		  durable
  *	  16kB		  drained, and two seams
- *	  2MB - 4kB	  records, which a sender writes over RDMA
+ *	  2MB - 4kB	  records of batches, which a sender writes over RDMA
  *	  2MB		  the data area, where the byte at an LSN lies at LSN mod capacity
  *
  * Numbers are in the machine's byte order, as they are in WAL.  The medium is
@@ -20,7 +20,8 @@
  *	  drained <= durable <= drained + capacity
  *
  * Otherwise it holds nothing, and the positions and seams mean nothing.  Under
- * the flag NVWAL_RECORDS, durable lags and the records say where the WAL ends.
+ * the flag NVWAL_RECORDS, durable lags and the batches' records say where the
+ * WAL ends.
  *
  * Released rings must keep opening: never move or reuse a field.  Unused bytes
  * are zero.  A new flag makes older releases refuse the ring.
@@ -54,7 +55,7 @@
 /* NvwalState.flags */
 #define NVWAL_IN_USE 0x01  /* a directory may depend on the ring; else it is clean */
 #define NVWAL_PRIMARY 0x02 /* the WAL was made here, so none lies beyond durable */
-#define NVWAL_RECORDS 0x04 /* the records count; see records.c */
+#define NVWAL_RECORDS 0x04 /* batches' records count; see records.c */
 #define NVWAL_KNOWN_FLAGS (NVWAL_IN_USE | NVWAL_PRIMARY | NVWAL_RECORDS)
 
 /* Tells a file from a copy of it. */

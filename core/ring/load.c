@@ -92,7 +92,7 @@ load_records(const NvwalRing *ring, NvwalError *err)
 
 	if (!NvwalCheckRecordBlocks(ring, err))
 		return false;
-	ring->shared->durable = NvwalRecordsClaim(ring, durable);
+	ring->shared->durable = NvwalRecordsReach(ring, durable);
 	if (!NvwalCheckUndrainedBlocks(ring, err))
 		return false;
 	ring->shared->durable = NvwalRecordsEnd(ring, durable);

@@ -127,5 +127,7 @@ NvwalMarkerRemove(const char *wal_directory, NvwalError *err)
 	marker_path(wal_directory, path);
 	if (unlink(path) != 0 && errno != ENOENT)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", path);
+
+	/* It must be gone for good before the token changes, or pg_control says "shut down". */
 	return NvwalSyncParent(path, err);
 }

@@ -2,7 +2,7 @@
  * persist.h
  *	  Making stores to a medium durable.
  *
- * Every flush and fence in nvwal goes through these three functions.  A store
+ * Every local flush and fence goes through these three functions.  A store
  * is durable once it has been flushed, or made by NvwalCopy(), and the same
  * process has then called NvwalFence().  It may become durable sooner.
  *

@@ -73,7 +73,7 @@ has_wal(const NvwalRing *ring, const NvwalRecord *record)
 
 /* How far NvwalRecordsEnd() may look.  This reads no WAL. */
 XLogRecPtr
-NvwalRecordsClaim(const NvwalRing *ring, XLogRecPtr durable)
+NvwalRecordsReach(const NvwalRing *ring, XLogRecPtr durable)
 {
 	NvwalRecord records[NVWAL_RECORD_SLOTS];
 	int count = read_records(ring, records);

@@ -25,7 +25,7 @@ NvwalMakeRecord(XLogRecPtr flushed, XLogRecPtr start, XLogRecPtr end, const char
 }
 
 extern bool NvwalRingAcceptRecords(const NvwalRing *ring, NvwalError *err);
-extern XLogRecPtr NvwalRecordsClaim(const NvwalRing *ring, XLogRecPtr durable);
+extern XLogRecPtr NvwalRecordsReach(const NvwalRing *ring, XLogRecPtr durable);
 extern XLogRecPtr NvwalRecordsEnd(const NvwalRing *ring, XLogRecPtr durable);
 extern XLogRecPtr NvwalRingReceived(const NvwalRing *ring, TimeLineID timeline);
 extern bool NvwalRingCollect(const NvwalRing *ring, NvwalError *err);

@@ -12,7 +12,7 @@
 
 /* A missing library is no ERROR here, because prefer_rdma must survive it. */
 const void *
-NvwalRdmaLoad(const char *symbol, NvwalError *err)
+NvwalLoadRdmaModule(const char *symbol, NvwalError *err)
 {
 	MemoryContext context = CurrentMemoryContext;
 	const void *volatile address = NULL;

@@ -7,7 +7,7 @@
 
 #include "rdma/api.h"
 
-extern const void *NvwalRdmaLoad(const char *symbol, NvwalError *err);
+extern const void *NvwalLoadRdmaModule(const char *symbol, NvwalError *err);
 extern void NvwalRdmaSleep(int fd, long timeout_ms);
 
 #endif /* NVWAL_RDMA_HOST_H */

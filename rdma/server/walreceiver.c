@@ -66,7 +66,7 @@ NvwalRdmaConnect(WalReceiverConn *conn, NvwalError *err)
 	}
 	if (ops == NULL)
 	{
-		ops = NvwalRdmaLoad("NvwalRdmaReceiverTable", err);
+		ops = NvwalLoadRdmaModule("NvwalRdmaReceiverTable", err);
 		if (ops == NULL)
 			return false;
 		initStringInfo(&batch_message);

@@ -124,7 +124,7 @@ offer_rdma(const char *argument)
 						"network, and restart."));
 
 	NvwalParsePorts(nvwal_rdma_ports, &first_port, &last_port);
-	ops = NvwalRdmaLoad("NvwalRdmaSenderTable", &err);
+	ops = NvwalLoadRdmaModule("NvwalRdmaSenderTable", &err);
 	if (ops == NULL ||
 		(sender = ops->listen(nvwal_rdma_listen, first_port, last_port, &offer, &err)) == NULL)
 		NvwalThrow(&err);

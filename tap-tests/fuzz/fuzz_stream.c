@@ -137,7 +137,7 @@ forge_status(void)
 	NvwalMessage message = {.type = NVWAL_MESSAGE_STATUS};
 
 	message.status.grant = near(NvwalRingLimit(run.ring));
-	message.status.batches = near(NvwalRdmaReceiverTable.stats(run.receiver).batches);
+	message.status.notices = near(NvwalRdmaReceiverTable.stats(run.receiver).batches);
 	message.status.reply.write = near(run.sent);
 	message.status.reply.flush = near(message.status.reply.write);
 	return forge(NVWAL_LINK_SENDER, &message);

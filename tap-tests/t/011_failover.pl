@@ -16,7 +16,6 @@ for my $round (1 .. 4)
 		synchronous_standby_names => '');
 	$standby->start;
 	$primary->wait_for_standby($standby);
-	$primary->sql('CHECKPOINT');
 
 	my $load = $primary->start_load(row_bytes => $round % 2 ? 6000 : 32);
 	$load->wait_for_commits(500 + int rand 500);

@@ -33,7 +33,6 @@ my $standby = Nvwal::Test::Node->standby(
 	wal_receiver_status_interval => '1h');
 $standby->start;
 $primary->wait_for_standby($standby);
-$primary->sql('CHECKPOINT');
 
 # With no client between its commits, a backend follows the walsender closely.
 sub none_stalls ($seconds, $name)

@@ -111,6 +111,9 @@ sub wait_for_standby ($self, $standby)
 	$self->configure(synchronous_standby_names => $standby->name)->reload;
 	$self->wait_until(
 		"count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'");
+
+	# The checkpointer is the process that tells backends to wait.
+	$self->sql('CHECKPOINT');
 	return;
 }
 
