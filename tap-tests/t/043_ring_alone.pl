@@ -4,7 +4,6 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use File::Basename qw(basename);
-use File::Copy qw(copy);
 use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
@@ -39,10 +38,25 @@ my $first = (names($headless))[0] =~ s/\.headless$//r;
 refusal_like($headless, qr/start of segment $first is not in the ring.*Copy that segment/,
 	'a segment without its start is no success');
 ok(-e "$folder/$first.headless" && !-e "$folder/$first", 'and does not get its name');
-copy("$directory/pg_wal/$first", "$folder/$first.partial");
+
+# A standby's copy has a recycled file's old contents behind the drained bytes.
+my $drained_bytes = hex($headless->{from} =~ s{.*/}{}r) % 2**20;
+append_to_file("$folder/$first.partial",
+	substr(slurp_file("$directory/pg_wal/$first"), 0, $drained_bytes) . 'o' x (-$drained_bytes % 8192));
 my $mended = ctl(@rescue);
 command_like([ 'pg_waldump', -e => $mended->{to}, -p => $folder, $first ],
 	qr/CHECKPOINT_SHUTDOWN.* COMMIT /s, 'a copy in the folder supplies the start');
+
+# A server that ran without the ring has its only checkpoint where the ring's WAL begins.
+my $astray = Nvwal::Test::Node->new('astray');
+system_or_bail('cp', '-a', $directory, $astray->data_dir);
+unlink $astray->marker;
+$astray->configure(nvwal_path => '', archive_mode => 'off', port => $astray->port)->start;
+$astray->stop;
+my $astray_wal = $astray->data_dir . '/pg_wal';
+my $untouched = fingerprint($astray_wal);
+refusal_like(ctl(@rescue, -o => $astray_wal), qr/holds other WAL/, 'other WAL within one page is refused');
+is(fingerprint($astray_wal), $untouched, 'and not overwritten');
 
 # Now the undrained WAL begins in the middle of a segment, and runs through several.
 $node->start;
@@ -93,5 +107,21 @@ my ($dump) = run_command([ 'pg_waldump', -p => "$directory.lost", -s => $drained
 is_deeply($seen->{records}, [ split /\n/, $dump ], 'inspect printed just what pg_waldump does');
 cmp_ok(scalar @{ $seen->{records} }, '>', 32, 'for all of the records');
 is_deeply([ @{ ctl('inspect', "--nvwal-path=$ring") }{qw(exit records)} ], [ 0, [] ], 'a clean ring has none');
+
+# A record larger than the ring is drained in pieces, and only its tail stays.
+rename "$directory.lost", $directory;
+$node->configure(nvwal_size => '2MB', archive_mode => 'off')->start;
+$node->sql("SELECT pg_logical_emit_message(false, 'a', repeat('b', 5000000), true)");
+$node->crash;
+$seen = ctl('inspect', "--nvwal-path=$ring");
+cmp_ok($seen->{ring}{undrained_bytes}, '>', 0, 'a ring may hold just the tail of a record');
+is_deeply([ $seen->{exit}, grep { /LogicalMessage/ } @{ $seen->{records} } ], [0], 'which inspect leaves out');
+
+{
+	local $ENV{HOME} = $node->basedir;
+	symlink $ring, "$ENV{HOME}/ring";
+	is(ctl('status', '--pgdata=~/pgdata')->{directory}, $directory, 'a tilde is the home directory');
+	is(ctl('drain', '-n', '--nvwal-path=~/ring', '--output=~/wal')->{output}, "$ENV{HOME}/wal", 'in every path');
+}
 
 done_testing();

@@ -93,7 +93,19 @@ FindRing(const Directory *directory)
 	return pg_strdup(marker.ring_path);
 }
 
-/* The process in postmaster.pid, if it exists; else 0. */
+/* Are we the server's user? */
+bool
+WeOwn(const Directory *directory)
+{
+	struct stat st;
+
+	return stat(directory->path, &st) == 0 && st.st_uid == geteuid();
+}
+
+/*
+ * The process in postmaster.pid, if it exists; else 0.  Another user's process
+ * cannot be the server of a directory of ours.
+ */
 pid_t
 RunningServer(const Directory *directory)
 {
@@ -105,7 +117,7 @@ RunningServer(const Directory *directory)
 	NvwalReadFile(psprintf("%s/postmaster.pid", directory->path), text, sizeof(text) - 1, 0,
 				  &ignored);
 	pid = abs(atoi(text));
-	return pid != 0 && kill(pid, 0) == 0 ? pid : 0;
+	return pid != 0 && (kill(pid, 0) == 0 || (errno == EPERM && !WeOwn(directory))) ? pid : 0;
 }
 
 void
@@ -129,7 +141,7 @@ PrepareToWrite(const Directory *directory)
 	struct stat st;
 	NvwalError err;
 
-	if (stat(directory->path, &st) != 0 || st.st_uid != geteuid())
+	if (!WeOwn(directory) || stat(directory->path, &st) != 0)
 	{
 		NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" belongs to another user",
 				  directory->path);

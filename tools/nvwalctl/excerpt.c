@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
+#include "common/logging.h"
 #include "core/ring/files.h"
 #include "core/ring/segments.h"
 #include "tools/nvwalctl/excerpt.h"
@@ -109,4 +110,49 @@ WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err)
 		start = end;
 	}
 	return ok;
+}
+
+typedef struct Reading
+{
+	const NvwalRing *ring;
+	NvwalSegments segments;
+	bool ran_out;
+} Reading;
+
+static int
+read_page(XLogReaderState *reader, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
+{
+	Reading *reading = reader->private_data;
+	int segment_size = reading->segments.segment_size;
+	XLogRecPtr end = NvwalRingDurable(reading->ring);
+	char path[MAXPGPATH];
+	NvwalError ignored;
+
+	reading->ran_out = page + needed > end;
+	NvwalSegmentPath(&reading->segments, NvwalRingTimeline(reading->ring), page / segment_size,
+					 path);
+	if (reading->ran_out ||
+		NvwalReadFile(path, buffer, XLOG_BLCKSZ, (off_t) (page % segment_size), &ignored) < 0)
+		return -1;
+	return (int) Min(end - page, XLOG_BLCKSZ);
+}
+
+/*
+ * False if the excerpt ends before its first whole record does, which pg_waldump
+ * would take for a failure.  Damage is left for pg_waldump to report.
+ */
+bool
+ExcerptHasRecord(const NvwalRing *ring, const char *directory)
+{
+	int segment_size = (int) ring->shared->state.segment_size;
+	Reading reading = {.ring = ring, .segments = NvwalPlainSegments(directory, segment_size)};
+	XLogReaderState *reader =
+		XLogReaderAllocate(segment_size, NULL, XL_ROUTINE(.page_read = read_page), &reading);
+	bool found;
+
+	if (reader == NULL)
+		pg_fatal("out of memory");
+	found = !XLogRecPtrIsInvalid(XLogFindNextRecord(reader, ExcerptStart(ring)));
+	XLogReaderFree(reader);
+	return found || !reading.ran_out;
 }

@@ -9,5 +9,6 @@
 
 extern XLogRecPtr ExcerptStart(const NvwalRing *ring);
 extern bool WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err);
+extern bool ExcerptHasRecord(const NvwalRing *ring, const char *directory);
 
 #endif /* NVWALCTL_EXCERPT_H */

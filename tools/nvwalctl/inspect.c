@@ -97,7 +97,7 @@ show(NvwalRing *ring, const Arguments *arguments, const char *scratch, NvwalErro
 
 	output_header(ring);
 	OutputList("records");
-	if (ok && ExcerptStart(ring) < NvwalRingDurable(ring))
+	if (ok && ExcerptStart(ring) < NvwalRingDurable(ring) && ExcerptHasRecord(ring, scratch))
 		ok = RunWaldump(arguments->argv0, scratch, NvwalRingTimeline(ring), ExcerptStart(ring),
 						NvwalRingDurable(ring), arguments->waldump_options, err);
 	OutputClose();

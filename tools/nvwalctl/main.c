@@ -185,6 +185,12 @@ choose_target(Arguments *arguments)
 		usage_error("no data directory specified");
 }
 
+static const char *
+given_path(int letter)
+{
+	return given[letter] != NULL ? NvwalExpandHome(given[letter]) : NULL;
+}
+
 static Arguments
 parse_arguments(int argc, char **argv)
 {
@@ -200,9 +206,9 @@ parse_arguments(int argc, char **argv)
 	if (given['s'] != NULL)
 		NvwalParseOption(&ring, NVWAL_OPTION_SIZE, given['s']);
 
-	arguments.directory = given['D'];
-	arguments.ring_path = given['p'];
-	arguments.output = given['o'];
+	arguments.directory = given_path('D');
+	arguments.ring_path = given_path('p');
+	arguments.output = given_path('o');
 	arguments.waldump_options = argv + optind;
 	arguments.size_mb = ring.size_mb;
 	arguments.emulate = given['e'] != NULL;

@@ -56,19 +56,31 @@ read_existing(Segment *segment, const char *path)
 	return false;
 }
 
+/* The first position from "from" on that has neither a zero nor the ring's byte. */
+static XLogRecPtr
+next_difference(const NvwalRing *ring, const Segment *segment, XLogRecPtr from)
+{
+	for (; from < segment->end; from++)
+	{
+		char byte = segment->bytes[from - segment->start];
+
+		if (byte != 0 && byte != *NvwalRingAddress(ring, from) && SegmentHasPage(segment, from))
+			break;
+	}
+	return from;
+}
+
 /* Does the segment hold WAL at or after "from" that differs from the ring's? */
 static bool
 contradicts_ring(const NvwalRing *ring, const Segment *segment, XLogRecPtr from)
 {
-	/* A standby leaves old contents behind the drained bytes of their last page. */
-	for (XLogRecPtr at = TYPEALIGN64(XLOG_BLCKSZ, from); at < segment->end; at++)
-	{
-		char byte = segment->bytes[at - segment->start];
+	XLogRecPtr next_page = TYPEALIGN64(XLOG_BLCKSZ, from);
+	XLogRecPtr at = next_difference(ring, segment, from);
 
-		if (byte != 0 && byte != *NvwalRingAddress(ring, at) && SegmentHasPage(segment, at))
-			return true;
-	}
-	return false;
+	/* A standby leaves old contents behind the drained bytes of their last page. */
+	if (at < Min(next_page, segment->end) && !SegmentHasRecordAt(segment, at))
+		at = next_difference(ring, segment, next_page);
+	return at < segment->end;
 }
 
 pg_noreturn static void

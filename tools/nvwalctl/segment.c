@@ -71,6 +71,16 @@ records_reach(const Segment *segment, XLogRecPtr position)
 	return reached || reading.ran_out;
 }
 
+/* Is the byte at "position" within intact records, even ones that go on beyond "end"? */
+bool
+SegmentHasRecordAt(const Segment *segment, XLogRecPtr position)
+{
+	Segment whole = *segment;
+
+	whole.end = segment->start + segment->state->segment_size;
+	return records_reach(&whole, position + 1);
+}
+
 /* Does it hold, from its first byte, the WAL that was drained up to the seam? */
 bool
 SegmentLeadsTo(const Segment *segment, const NvwalSeam *seam)

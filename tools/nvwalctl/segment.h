@@ -17,6 +17,7 @@ typedef struct Segment
 
 extern bool SegmentHasPage(const Segment *segment, XLogRecPtr position);
 extern bool SegmentIsForeign(const Segment *segment);
+extern bool SegmentHasRecordAt(const Segment *segment, XLogRecPtr position);
 extern bool SegmentLeadsTo(const Segment *segment, const NvwalSeam *seam);
 
 #endif /* NVWALCTL_SEGMENT_H */

@@ -58,6 +58,16 @@ check_not_held(const NvwalRing *ring, Judgement *judgement)
 	NvwalHint(&judgement->refusal, "Give this directory a ring of its own.");
 }
 
+/* What is closed to this user may well be open to the server's. */
+static void
+require_access(const Directory *directory, Judgement *judgement)
+{
+	if (!judgement->refused || judgement->refusal.errnum != EACCES || WeOwn(directory))
+		return;
+	NvwalHint(&judgement->refusal, "Run this as the user who owns \"%s\".", directory->path);
+	Fail(&judgement->refusal);
+}
+
 static bool
 has_settings(const Config *config)
 {
@@ -121,6 +131,7 @@ RunStatus(const Arguments *arguments)
 	for (int attempt = 1;; attempt++)
 	{
 		judgement = Judge(directory, ring, NVWAL_OPEN_PEEK);
+		require_access(directory, &judgement);
 		runs = is_running(directory, ring, &judgement);
 		if (!runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
 			break;
