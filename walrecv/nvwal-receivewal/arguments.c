@@ -184,7 +184,8 @@ parse_option(int option, char *value)
 	switch (option)
 	{
 		case 'D':
-			arguments.directory = value[0] != '\0' ? make_absolute_path(value) : NULL;
+			arguments.directory =
+				value[0] != '\0' ? make_absolute_path(NvwalExpandHome(value)) : NULL;
 			break;
 		case 'E':
 			arguments.end_position = parse_position(value);

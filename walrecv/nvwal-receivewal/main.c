@@ -13,6 +13,7 @@
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/owner.h"
+#include "walrecv/nvwal-receivewal/silence.h"
 #include "walrecv/nvwal-receivewal/start.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 #include "walrecv/nvwal-receivewal/stream.h"
@@ -55,6 +56,8 @@ use_connection(PGconn *server)
 
 	if (!CheckServerVersionForStreaming(server))
 		exit(1);
+	LimitSilence(server);
+	SetSocketToCut(PQsocket(server));
 
 	/* Files get group access if the server's have it. */
 	umask(pg_mode_mask);
@@ -63,6 +66,7 @@ use_connection(PGconn *server)
 		ring = ClaimRing(start.system_identifier, WalSegSz, start.folder_has_wal);
 		StreamIntoRing(server, ring, &start);
 	}
+	SetSocketToCut(PGINVALID_SOCKET);
 	PQfinish(server);
 	if (ring != NULL)
 		ReleaseRing();

@@ -8,6 +8,7 @@
  */
 #include "postgres_fe.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "basebackup/signals.h"
@@ -19,16 +20,27 @@
 
 static volatile sig_atomic_t folder_needs_ring;
 static volatile sig_atomic_t stop_requested;
+static volatile sig_atomic_t socket_to_cut = PGINVALID_SOCKET;
 
 static void
 handle_signal(int signal_number)
 {
 	if (!folder_needs_ring)
 		_exit(0);
+	if (!stop_requested)
+		alarm(1);
 	stop_requested = true;
+}
 
-	/* The main loop may have looked at the flag already, and be about to sleep. */
-	alarm(1);
+/*
+ * The main loop may have looked at the flag just before it slept, or be in a
+ * libpq call that waits for a frozen server.
+ */
+static void
+cut_connection(int signal_number)
+{
+	if (socket_to_cut != PGINVALID_SOCKET)
+		(void) shutdown(socket_to_cut, SHUT_RDWR);
 }
 
 /* PostgreSQL's code exits by itself in places, always with status 1. */
@@ -44,7 +56,7 @@ void
 CatchStopSignals(void)
 {
 	NvwalCatchInterrupts(handle_signal);
-	pqsignal(SIGALRM, handle_signal);
+	pqsignal(SIGALRM, cut_connection);
 }
 
 void
@@ -55,6 +67,12 @@ SetFolderNeedsRing(bool needs)
 	if (!registered)
 		registered = atexit(correct_exit_status) == 0;
 	folder_needs_ring = needs;
+}
+
+void
+SetSocketToCut(pgsocket server_socket)
+{
+	socket_to_cut = server_socket;
 }
 
 void

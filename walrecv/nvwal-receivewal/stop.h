@@ -9,6 +9,7 @@
 
 extern void CatchStopSignals(void);
 extern void SetFolderNeedsRing(bool needs);
+extern void SetSocketToCut(pgsocket server_socket);
 extern void RequestStop(void);
 extern bool StopRequested(void);
 pg_noreturn extern void FailToDrain(const NvwalError *err);
