@@ -40,8 +40,9 @@ HostSetting(const char *postgres, const char *file, const char *name)
 static bool
 is_host_setting(const char *line)
 {
-	static const char *const names[] = {"nvwal_path", "nvwal_size", "nvwal_emulate",
-										"nvwal_transport", "nvwal_rdma_listen"};
+	static const char *const names[] = {"nvwal_path",		 "nvwal_size",
+										"nvwal_emulate",	 "nvwal_transport",
+										"nvwal_rdma_listen", "nvwal_rdma_direct_write"};
 	const char *name = line + strspn(line, " \t");
 	size_t length = strcspn(name, " \t=");
 

@@ -42,6 +42,7 @@ StandbySettings(PGconn *source, const Arguments *arguments)
 
 	NvwalAddSetting(settings, "nvwal_transport", arguments->transport);
 	NvwalAddSetting(settings, "nvwal_rdma_listen", "");
+	NvwalAddSetting(settings, "nvwal_rdma_direct_write", "off");
 	if (arguments->slot == NULL)
 		NvwalAddSetting(settings, "primary_slot_name", "");
 	clear_recovery_target(source, settings);
