@@ -18,11 +18,13 @@ sub ring_options ($name)
 	return "--nvwal-path=$ENV{NVWAL_SHM}/$name.ring", qw(--nvwal-size=16MB --nvwal-emulate);
 }
 
-note 'Man pages';
-for my $command (map { s{.*/}{}r } glob "$prefix/bin/nvwal*")
+note 'The commands and their man pages';
+my @commands = sort map { s{.*/}{}r } glob "$prefix/bin/nvwal*";
+is("@commands", 'nvwal-basebackup nvwal-receivewal nvwalctl', 'all are installed');
+for my $command (@commands)
 {
 	my $page = $beta->run([ 'man', '--warnings', $command ]);
-	like($page->{stdout}, qr/^NAME\s+$command\s+-\s.*^EXIT STATUS/ms, "$command has one");
+	like($page->{stdout}, qr/^NAME\s+$command\s+-\s.*^EXIT STATUS/ms, "$command has a page");
 	is($page->{stderr}, '', 'which formats without a warning');
 }
 
