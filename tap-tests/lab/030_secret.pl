@@ -13,6 +13,7 @@ use Nvwal::Lab::Rdma qw(new_primary);
 my ($alpha) = Nvwal::Lab::guests('alpha');
 my $primary = new_primary($alpha, log_replication_commands => 'on', log_min_messages => 'debug2');
 my $connstr = $primary->connstr . ' replication=true';
+my $visitor = $alpha->program("$ENV{NVWAL_TEST_PROGRAMS}/visitor");
 my @secrets;
 
 sub replication_commands
@@ -26,7 +27,7 @@ sub visit
 {
 	my ($name, @steps) = @_;
 	my @printed = split /\n/,
-	  $alpha->output([ "$ENV{NVWAL_TEST_PROGRAMS}/visitor", $connstr, map { s/:.*//r } @steps ]);
+	  $alpha->output([ $visitor, $connstr, map { s/:.*//r } @steps ]);
 	push @secrets, map { /^offer: (.*)/ } @printed;
 	return is_deeply([ map { s/^(offer|accept): .*/$1/r } @printed ], \@steps, $name);
 }

@@ -9,7 +9,7 @@ use Test::More;
 
 use Nvwal::Lab;
 
-my ($guest) = Nvwal::Lab::guests({ name => 'alpha', fsdax => 1 });
+my ($guest) = Nvwal::Lab::emulated_guests({ name => 'alpha', fsdax => 1 });
 my $file = $guest->fsdax . '/ring';
 
 # The exit status, the medium, and each finding as "RESULT: MESSAGE; REMEDY".
