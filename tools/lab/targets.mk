@@ -31,5 +31,5 @@ check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... pi
 	@$(NVWAL_MAKE) programs/visitor
 	@$(UNPRIVILEGED) check-lab $(LAB_PROVE) $(LAB_TESTS)
 
-check-lab-core: ## Run the most important of them: direct write, streaming, promotion and secrets
+check-lab-core: ## Run the most important of them: direct write, streaming, switchover, promotion and secrets
 	@$(MAKE) check-lab LAB_TESTS="$(LAB_CORE)"

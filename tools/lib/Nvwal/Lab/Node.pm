@@ -311,16 +311,18 @@ sub catch_up_with
 		  . $primary->wal_position);
 }
 
-# Returns once this primary's commits wait for $standby.  The checkpointer is
-# the process that tells backends so, and a checkpoint proves that it has.
+# Returns once this primary's commits wait for all these standbys.  The
+# checkpointer is the process that tells backends so, and a checkpoint proves
+# that it has.
 sub make_synchronous
 {
-	my ($self, $standby) = @_;
-	$self->configure(synchronous_standby_names => $standby->name);
+	my ($self, @standbys) = @_;
+	my $names = join ',', map { $_->name } @standbys;
+	$self->configure(synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
 	$self->reload;
-	$self->wait_for(
-		"SELECT sync_state = 'sync' AND state = 'streaming' FROM pg_stat_replication"
-		  . " WHERE application_name = '$standby->{name}'");
+	$self->wait_for('SELECT count(*) = ' . @standbys
+		  . " FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
+		  . " AND application_name = ANY ('{$names}')");
 	$self->sql('CHECKPOINT');
 	return;
 }

@@ -72,8 +72,6 @@ sub _end
 	return;
 }
 
-sub pid { my ($self) = @_; return $self->{pid}; }
-
 # Returns once the process is gone.
 sub end
 {
