@@ -58,9 +58,10 @@ open_path(NvwalMedium *medium, bool create, NvwalError *err)
 {
 	/* O_NONBLOCK, because the path may turn out to be a FIFO or a terminal. */
 	int flags = O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+	bool device = strncmp(medium->path, "/dev/dax", strlen("/dev/dax")) == 0;
 
 	medium->fd = open(medium->path, flags);
-	if (medium->fd < 0 && errno == ENOENT && create)
+	if (medium->fd < 0 && errno == ENOENT && create && !device)
 	{
 		medium->fd = open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
 		medium->created = medium->fd >= 0;
@@ -75,6 +76,9 @@ open_path(NvwalMedium *medium, bool create, NvwalError *err)
 		NvwalHint(err, "Name a file in that directory, or a DAX device.");
 	else if (err->errnum == EEXIST)
 		NvwalHint(err, "If it is a symbolic link, make sure that its target exists.");
+	else if (err->errnum == ENOENT && device)
+		NvwalHint(err,
+				  "\"ndctl list\" shows the DAX devices, whose numbers may change at a reboot.");
 	else if (err->errnum == ENOENT || err->errnum == ENOTDIR)
 		NvwalHint(err, "Check the path, and that its directory exists and is mounted.");
 	return false;

@@ -50,6 +50,7 @@ append_to_file("$scratch/notes", 'mine');
 rejected('no such directory', qr/No such file.*directory exists/s, path => "$scratch/none/ring");
 rejected('a directory', qr/Is a directory.*Name a file/s, path => $scratch);
 rejected('no permission', qr/Permission denied.*server's user/s, path => "$scratch/closed/ring");
+rejected('no such device', qr/No such file.*ndctl list/s, path => '/dev/dax9999.0');
 rejected('not a DAX device', qr/neither a file nor a DAX device/, path => '/dev/null');
 rejected('some other file', qr/not a ring, and is not blank/, path => "$scratch/notes");
 rejected('tmpfs', qr/volatile memory.*nvwal.emulate/s, emulate => 'off');
