@@ -12,11 +12,11 @@
 #include "basebackup/hooks.h"
 #include "basebackup/newring.h"
 #include "basebackup/room.h"
-#include "basebackup/signals.h"
 #include "basebackup/source.h"
 #include "basebackup/undo.h"
 #include "basebackup/walmethod.h"
 #include "common/logging.h"
+#include "core/frontend/signals.h"
 #include "streamutil.h"
 
 static bool enabled;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "basebackup/nvwal-basebackup/child.h"
-#include "basebackup/signals.h"
 #include "common/logging.h"
+#include "core/frontend/signals.h"
 
 static volatile sig_atomic_t child;
 static volatile sig_atomic_t interrupted_by;

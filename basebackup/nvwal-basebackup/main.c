@@ -16,9 +16,9 @@
 #include "basebackup/nvwal-basebackup/hostfile.h"
 #include "basebackup/nvwal-basebackup/ownring.h"
 #include "basebackup/nvwal-basebackup/standby.h"
-#include "basebackup/signals.h"
 #include "basebackup/undo.h"
 #include "common/logging.h"
+#include "core/frontend/signals.h"
 #include "fe_utils/string_utils.h"
 #include "streamutil.h"
 

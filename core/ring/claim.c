@@ -33,8 +33,7 @@ resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError
 
 	claim->recovered_from = NvwalRingDrained(ring);
 	claim->recovered_to = NvwalRingDurable(ring);
-	claim->shutdowns_unread =
-		ring->shared->state.shutdowns.device != 0 && NvwalCountShutdowns(&ring->medium).device == 0;
+	claim->shutdowns_unread = NvwalShutdownsUnread(ring);
 	return NvwalReleaseRing(ring, claim->segments, err) && NvwalCheckNextBlocks(ring, err);
 }
 

@@ -5,11 +5,16 @@
 #include "c.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "common/file_perm.h"
 #include "common/file_utils.h"
 #include "core/ring/files.h"
+
+/* A process that was just killed keeps its lock for a moment. */
+#define LOCK_ATTEMPTS 100
+#define LOCK_RETRY_USEC 10000L
 
 /* Write "length" bytes at "offset"; zeros if "data" is NULL. */
 bool
@@ -93,4 +98,17 @@ NvwalReadFile(const char *path, void *buffer, size_t length, off_t offset, Nvwal
 	if (fd >= 0)
 		close(fd);
 	return got;
+}
+
+/* Take an exclusive flock.  On failure, errno is EWOULDBLOCK if someone else has one. */
+bool
+NvwalLockFile(int fd)
+{
+	for (int attempt = 1; flock(fd, LOCK_EX | LOCK_NB) != 0; attempt++)
+	{
+		if (errno != EWOULDBLOCK || attempt == LOCK_ATTEMPTS)
+			return false;
+		pg_usleep(LOCK_RETRY_USEC);
+	}
+	return true;
 }

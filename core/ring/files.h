@@ -18,5 +18,6 @@ extern bool NvwalSyncParent(const char *path, NvwalError *err);
 extern bool NvwalCreateFile(const char *path, const void *data, size_t length, NvwalError *err);
 extern ssize_t NvwalReadFile(const char *path, void *buffer, size_t length, off_t offset,
 							 NvwalError *err);
+extern bool NvwalLockFile(int fd);
 
 #endif /* NVWAL_FILES_H */

@@ -51,6 +51,14 @@ NvwalCountShutdowns(const NvwalMedium *medium)
 	return shutdowns;
 }
 
+/* Did the device have a count when the ring was claimed, and not now? */
+bool
+NvwalShutdownsUnread(const NvwalRing *ring)
+{
+	return ring->shared->state.shutdowns.device != 0 &&
+		NvwalCountShutdowns(&ring->medium).device == 0;
+}
+
 /* Has the platform kept all that was flushed since the ring was claimed? */
 bool
 NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)

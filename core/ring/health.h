@@ -10,6 +10,7 @@
 #include "core/ring/ring.h"
 
 extern NvwalShutdowns NvwalCountShutdowns(const NvwalMedium *medium);
+extern bool NvwalShutdownsUnread(const NvwalRing *ring);
 extern bool NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalCheckHeaderBlocks(const NvwalMedium *medium, NvwalError *err);
 extern bool NvwalCheckRecordBlocks(const NvwalRing *ring, NvwalError *err);

@@ -9,7 +9,6 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/mman.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -20,10 +19,6 @@
 #include "common/file_utils.h"
 #include "core/ring/files.h"
 #include "core/ring/medium.h"
-
-/* A process that was just killed keeps its lock for a moment. */
-#define LOCK_ATTEMPTS 100
-#define LOCK_RETRY_USEC 10000L
 
 #ifdef FRONTEND
 #define EMULATE_SWITCH "--nvwal-emulate"
@@ -107,7 +102,7 @@ is_in_memory(int fd)
 
 /* Find out what we have opened, and refuse what cannot hold a ring. */
 static bool
-identify(NvwalMedium *medium, NvwalError *err)
+identify(NvwalMedium *medium, int flags, NvwalError *err)
 {
 	struct statx st;
 
@@ -127,7 +122,8 @@ identify(NvwalMedium *medium, NvwalError *err)
 						 "Name a device such as /dev/dax0.0, or a file on a file system "
 						 "mounted with \"-o dax\".");
 	}
-	if (!medium->is_device && !medium->emulate && is_in_memory(medium->fd))
+	if (!medium->is_device && !(flags & (NVWAL_OPEN_EMULATE | NVWAL_OPEN_VOLATILE)) &&
+		is_in_memory(medium->fd))
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in volatile memory", medium->path);
 		NvwalDetail(err, "Its file system does not survive a power cut.");
@@ -141,15 +137,10 @@ identify(NvwalMedium *medium, NvwalError *err)
 static bool
 lock(NvwalMedium *medium, NvwalError *err)
 {
-	for (int i = 0; i < LOCK_ATTEMPTS; i++)
-	{
-		if (flock(medium->fd, LOCK_EX | LOCK_NB) == 0)
-			return true;
-		if (errno != EWOULDBLOCK)
-			return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not lock ring \"%s\": %m",
-							 medium->path);
-		pg_usleep(LOCK_RETRY_USEC);
-	}
+	if (NvwalLockFile(medium->fd))
+		return true;
+	if (errno != EWOULDBLOCK)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not lock ring \"%s\": %m", medium->path);
 
 	/* Whoever has it now made use of the file, even if we created it. */
 	medium->created = false;
@@ -206,7 +197,7 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 						 MAXPGPATH - 1);
 
 	if (check_environment(err) && open_path(medium, (flags & NVWAL_OPEN_CREATE) != 0, err) &&
-		identify(medium, err) && ((flags & NVWAL_OPEN_PEEK) || lock(medium, err)) &&
+		identify(medium, flags, err) && ((flags & NVWAL_OPEN_PEEK) || lock(medium, err)) &&
 		map(medium, err))
 		return true;
 

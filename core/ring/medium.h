@@ -34,7 +34,8 @@ typedef struct NvwalMedium
 /* Flags for NvwalMediumOpen() */
 #define NVWAL_OPEN_CREATE 0x01
 #define NVWAL_OPEN_EMULATE 0x02
-#define NVWAL_OPEN_PEEK 0x04 /* take no lock; the caller changes nothing */
+#define NVWAL_OPEN_PEEK 0x04	 /* take no lock; the caller changes nothing */
+#define NVWAL_OPEN_VOLATILE 0x08 /* let tmpfs in, as an ordinary file; for reading and draining */
 
 extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
 extern bool NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err);

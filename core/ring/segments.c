@@ -52,21 +52,28 @@ NvwalPlainSegments(const char *directory, int segment_size)
 	};
 }
 
-/* Compute the checksum that the files give for a seam's sample. */
-static bool
-checksum_sample(const NvwalSegments *segments, const NvwalSeam *seam, pg_crc32c *crc)
+/* Compute the checksum of a seam's sample from "path", a file of its segment. */
+bool
+NvwalChecksumSample(const char *path, int segment_size, const NvwalSeam *seam, pg_crc32c *crc)
 {
-	char path[MAXPGPATH];
 	char sample[NVWAL_MAX_SAMPLE];
 	NvwalError ignored;
 
-	NvwalSegmentPath(segments, seam->timeline, seam->sample_start / segments->segment_size, path);
 	if (NvwalReadFile(path, sample, seam->sample_length,
-					  (off_t) XLogSegmentOffset(seam->sample_start, segments->segment_size),
+					  (off_t) XLogSegmentOffset(seam->sample_start, segment_size),
 					  &ignored) != seam->sample_length)
 		return false;
 	*crc = NvwalChecksum(sample, seam->sample_length);
 	return true;
+}
+
+static bool
+checksum_sample(const NvwalSegments *segments, const NvwalSeam *seam, pg_crc32c *crc)
+{
+	char path[MAXPGPATH];
+
+	NvwalSegmentPath(segments, seam->timeline, seam->sample_start / segments->segment_size, path);
+	return NvwalChecksumSample(path, segments->segment_size, seam, crc);
 }
 
 /*

@@ -42,6 +42,8 @@ struct NvwalSegments
 extern NvwalSegments NvwalPlainSegments(const char *directory, int segment_size);
 extern void NvwalSegmentPath(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
 							 char *path);
+extern bool NvwalChecksumSample(const char *path, int segment_size, const NvwalSeam *seam,
+								pg_crc32c *crc);
 extern NvwalSeam NvwalSegmentsSeam(const NvwalSegments *segments, TimeLineID timeline,
 								   XLogRecPtr position);
 extern bool NvwalSegmentsHold(const NvwalSegments *segments, const NvwalSeam *seam);

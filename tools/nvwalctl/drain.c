@@ -67,7 +67,7 @@ drain_ring(const Directory *directory, const NvwalRing *ring, NvwalSegments *seg
 	XLogRecPtr from = NvwalRingDrained(ring);
 	XLogRecPtr to = NvwalRingDurable(ring);
 
-	if (ring->shared->state.shutdowns.device != 0 && NvwalCountShutdowns(&ring->medium).device == 0)
+	if (NvwalShutdownsUnread(ring))
 		pg_log_warning("could not read the unsafe shutdown count of ring \"%s\"",
 					   ring->medium.path);
 	if (!dry_run)

@@ -56,7 +56,7 @@ usage(void)
 	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
-	printf("  %s drain   --nvwal-path=PATH -o FOLDER [-n]\n", progname);
+	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n]\n", progname);
 	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
@@ -73,7 +73,7 @@ usage(void)
 	printf("      --nvwal-size=SIZE  size to check for, in MB or with a unit (default: 1GB)\n");
 	printf("      --nvwal-emulate    check for a trial without persistent memory\n");
 	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
-	printf("  -o, --output=FOLDER    copy the WAL into this folder of segments instead\n");
+	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
 	printf("  -f, --force            discard; without this, only say what would be lost\n");
 	printf("  -n, --dry-run          say what would be done, and change nothing\n");
 	printf("      --json             print one JSON object\n");
@@ -180,7 +180,7 @@ choose_target(Arguments *arguments)
 			usage_error("neither a data directory nor a ring specified");
 	}
 	else if (command->run == RunDrain && has_ring)
-		usage_error("neither a data directory nor an --output folder specified");
+		usage_error("neither a data directory nor an --output directory specified");
 	else
 		usage_error("no data directory specified");
 }

@@ -2,12 +2,12 @@
  * rescue.c
  *	  nvwalctl drain --output: a ring's WAL as segments, without its directory.
  *
- * No marker vouches for the folder, so the ring is not changed: it keeps its WAL
+ * No marker vouches for the output, so the ring is not changed: it keeps its WAL
  * until someone discards it.
  *
  * Recovery needs a segment from its first byte, and the first one begins with WAL
  * that was drained into the lost directory.  That part comes from a copy in the
- * folder or, failing that, from the ring, where it stays until it is lapped.
+ * output or, failing that, from the ring, where it stays until it is lapped.
  * Neither is believed until its records and the seam verify.
  */
 #include "postgres.h"
@@ -90,7 +90,7 @@ refuse_file(const NvwalRing *ring, const char *path)
 
 	NvwalFail(&err, NVWAL_ERROR_REFUSED, "file \"%s\" holds other WAL than ring \"%s\"", path,
 			  ring->medium.path);
-	NvwalHint(&err, "Choose another folder, or move that file away.");
+	NvwalHint(&err, "Choose another directory, or move that file away.");
 	Fail(&err);
 }
 
@@ -134,10 +134,10 @@ assemble(const NvwalRing *ring, Segment *segment, const char *path)
 
 /* Returns false if the first segment lacks its start. */
 static bool
-copy_segments(const NvwalRing *ring, const char *folder, bool write)
+copy_segments(const NvwalRing *ring, const char *directory, bool write)
 {
 	const NvwalState *state = &ring->shared->state;
-	NvwalSegments segments = NvwalPlainSegments(folder, (int) state->segment_size);
+	NvwalSegments segments = NvwalPlainSegments(directory, (int) state->segment_size);
 	Segment segment = {.state = state, .bytes = palloc(state->segment_size)};
 	XLogRecPtr drained = NvwalRingDrained(ring);
 	bool complete = true;
@@ -163,29 +163,30 @@ copy_segments(const NvwalRing *ring, const char *folder, bool write)
 	return complete;
 }
 
-/* A segment that only looks complete would make the folder's owner skip the rest of it. */
+/* A segment that only looks complete would make a WAL receiver skip the rest of it. */
 static void
-require_no_marker(const char *folder)
+require_no_marker(const char *directory)
 {
 	NvwalError err;
 
-	if (access(psprintf("%s/%s", folder, NVWAL_MARKER_FILE), F_OK) != 0)
+	if (access(psprintf("%s/%s", directory, NVWAL_MARKER_FILE), F_OK) != 0)
 		return;
-	NvwalFail(&err, NVWAL_ERROR_REFUSED, "folder \"%s\" has a ring of its own", folder);
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" has a ring of its own", directory);
 	NvwalHint(&err,
-			  "Choose another folder.  To drain that ring, use \"nvwalctl drain -D\" for a "
+			  "Choose another directory.  To drain that ring, use \"nvwalctl drain -D\" for a "
 			  "data directory, or \"nvwal-receivewal --drain\".");
 	Fail(&err);
 }
 
 static void
-make_folder(char *folder)
+make_directory(char *directory)
 {
 	NvwalError err;
 
-	if (pg_mkdir_p(folder, pg_dir_create_mode) != 0)
-		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not create directory \"%s\": %m", folder);
-	else if (NvwalSyncParent(folder, &err))
+	/* The directory's name must be durable before the ring may be discarded. */
+	if (pg_mkdir_p(directory, pg_dir_create_mode) != 0)
+		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not create directory \"%s\": %m", directory);
+	else if (NvwalSyncParent(directory, &err))
 		return;
 	Fail(&err);
 }
@@ -199,14 +200,14 @@ fail_headless(const NvwalRing *ring)
 	NvwalError err;
 
 	XLogFileName(name, NvwalRingTimeline(ring), drained / segment_size, segment_size);
-	NvwalFail(&err, NVWAL_ERROR_REFUSED, "the start of segment %s is not in the ring or the folder",
-			  name);
+	NvwalFail(&err, NVWAL_ERROR_REFUSED,
+			  "the start of segment %s is not in the ring or the output directory", name);
 	NvwalDetail(&err,
 				"Its WAL up to %X/%X was drained into \"%s\".  Recovery cannot get past it without "
 				"that.",
 				LSN_FORMAT_ARGS(drained), ring->shared->state.owner);
 	NvwalHint(&err,
-			  "Copy that segment, or its \".partial\" file, into the folder from the old "
+			  "Copy that segment, or its \".partial\" file, into the output directory from the old "
 			  "pg_wal, a standby or a WAL receiver, and run this again.");
 	Fail(&err);
 }
@@ -215,21 +216,21 @@ int
 RunRescue(const Arguments *arguments)
 {
 	NvwalRing *ring = LoadRing(NvwalResolvePath(arguments->ring_path, "."), 0);
-	char *folder = NvwalResolvePath(arguments->output, ".");
+	char *directory = NvwalResolvePath(arguments->output, ".");
 	bool complete;
 	NvwalError err;
 
 	if (!NvwalCheckShutdowns(ring, &err) || !NvwalCheckUndrainedBlocks(ring, &err))
 		Fail(&err);
-	require_no_marker(folder);
+	require_no_marker(directory);
 	OutputBool("dry_run", arguments->dry_run);
-	OutputText("output", folder);
+	OutputText("output", directory);
 	OutputRange(ring->medium.path, NvwalRingDrained(ring), NvwalRingDurable(ring));
 
 	if (!arguments->dry_run)
-		make_folder(folder);
+		make_directory(directory);
 	OutputList("files");
-	complete = copy_segments(ring, folder, !arguments->dry_run);
+	complete = copy_segments(ring, directory, !arguments->dry_run);
 	OutputClose();
 	if (!complete)
 		fail_headless(ring);
@@ -243,6 +244,6 @@ RunRescue(const Arguments *arguments)
 		Say("%s the WAL of timeline %u up to %X/%X into \"%s\".  The ring is unchanged, and "
 			"\"nvwalctl discard\" frees it.",
 			arguments->dry_run ? "Would copy" : "Copied", NvwalRingTimeline(ring),
-			LSN_FORMAT_ARGS(NvwalRingDurable(ring)), folder);
+			LSN_FORMAT_ARGS(NvwalRingDurable(ring)), directory);
 	return NVWALCTL_OK;
 }

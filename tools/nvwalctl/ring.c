@@ -32,13 +32,7 @@ OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err)
 {
 	NvwalMediumClose(&ring->medium);
 	ring->capacity = 0;
-	if (!NvwalMediumOpen(&ring->medium, path, flags | NVWAL_OPEN_EMULATE, err))
-		return false;
-
-	/* Emulation only lets tmpfs in.  msync is right for every file that is not pmem. */
-	if (ring->medium.kind == NVWAL_MEDIUM_EMULATED)
-		ring->medium.kind = NVWAL_MEDIUM_FILE;
-	return true;
+	return NvwalMediumOpen(&ring->medium, path, flags | NVWAL_OPEN_VOLATILE, err);
 }
 
 /* As NvwalRingLoad(), for a ring that may be in use. */

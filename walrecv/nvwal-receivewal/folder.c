@@ -6,7 +6,7 @@
  * is complete and durable it becomes NAME, NAME.gz or NAME.lz4.  Only then does
  * drained pass its end, so after a crash the step is taken again.
  */
-#include "postgres_fe.h"
+#include "postgres.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,13 +16,41 @@
 #include "common/logging.h"
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
-#include "walmethods.h"
+#include "utils/memutils.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
+#include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
-/* Divides every segment size. */
-#define CHUNK ((size_t) 64 * 1024)
+static bool
+folder_has(int folder, const char *name)
+{
+	return faccessat(folder, name, F_OK, 0) == 0;
+}
+
+/* Keep other receivers out of the folder, until this process ends. */
+void
+LockFolder(void)
+{
+	int folder = open(arguments.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0)
+		pg_fatal("could not open directory \"%s\": %m", arguments.directory);
+	if (folder_has(folder, "PG_VERSION") ||
+		(folder_has(folder, "archive_status") && folder_has(folder, "summaries")))
+	{
+		pg_log_error("directory \"%s\" is a server's", arguments.directory);
+		pg_log_error_hint("Give this program a directory of its own.");
+		exit(1);
+	}
+	if (NvwalLockFile(folder))
+		return;
+	if (errno != EWOULDBLOCK)
+		pg_fatal("could not lock directory \"%s\": %m", arguments.directory);
+	pg_log_error("directory \"%s\" is in use by another process", arguments.directory);
+	pg_log_error_hint("Stop that process.  On SIGTERM it drains its ring by itself.");
+	exit(1);
+}
 
 /* Fill in "path", which has room for MAXPGPATH bytes.  Is there such a file? */
 static bool
@@ -55,12 +83,6 @@ open_partial(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	return fd;
 }
 
-static bool
-is_all_zeros(const char *data, size_t length)
-{
-	return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
-}
-
 /* Would writing "data" change WAL that is in the file?  Zeros follow that WAL. */
 static bool
 changes_wal(int fd, const char *data, size_t length, off_t offset)
@@ -76,7 +98,7 @@ changes_wal(int fd, const char *data, size_t length, off_t offset)
 			if (old[i] != 0 && old[i] != data[done + i])
 				return true;
 		}
-		if (got <= 0 || is_all_zeros(old, got))
+		if (got <= 0 || pg_memory_is_all_zeros(old, got))
 			break;
 	}
 	return false;
@@ -126,59 +148,6 @@ was_finished(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 }
 
 static bool
-compression_failed(WalWriteMethod *method, const char *partial, NvwalError *err)
-{
-	return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not compress file \"%s\": %s", partial,
-					 GetLastWalMethodError(method));
-}
-
-static bool
-copy_segment(const NvwalSegments *segments, const char *partial, Walfile *copy, NvwalError *err)
-{
-	char chunk[CHUNK];
-
-	for (off_t offset = 0; offset < segments->segment_size; offset += sizeof(chunk))
-	{
-		ssize_t length = NvwalReadFile(partial, chunk, sizeof(chunk), offset, err);
-
-		if (length < 0)
-			return false;
-		if (copy->wwmethod->ops->write(copy, chunk, length) != sizeof(chunk))
-			return compression_failed(copy->wwmethod, partial, err);
-	}
-	return true;
-}
-
-/* Replace a complete ".partial" file.  The copy is durable before it goes. */
-static bool
-compress_segment(const NvwalSegments *segments, const char *name, const char *partial,
-				 NvwalError *err)
-{
-	WalWriteMethod *method = CreateWalDirectoryMethod(
-		segments->directory, arguments.compression.algorithm, arguments.compression.level, true);
-	char *copy_name = method->ops->get_file_name(method, name, PARTIAL_SUFFIX);
-	char leftover[MAXPGPATH];
-	Walfile *copy;
-	bool ok;
-
-	/* The method would write over an earlier attempt without truncating it. */
-	snprintf(leftover, sizeof(leftover), "%s/%s", segments->directory, copy_name);
-	(void) unlink(leftover);
-	pg_free(copy_name);
-
-	copy = method->ops->open_for_write(method, name, PARTIAL_SUFFIX, 0);
-	ok = copy != NULL ? copy_segment(segments, partial, copy, err)
-					  : compression_failed(method, partial, err);
-	if (copy != NULL && method->ops->close(copy, ok ? CLOSE_NORMAL : CLOSE_UNLINK) != 0 && ok)
-		ok = compression_failed(method, partial, err);
-	method->ops->free(method);
-
-	if (ok && unlink(partial) != 0)
-		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", partial);
-	return ok;
-}
-
-static bool
 rename_segment(const char *partial, const char *path, NvwalError *err)
 {
 	return rename(partial, path) == 0 ||
@@ -200,7 +169,7 @@ finish_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo seg
 	name = last_dir_separator(path) + 1;
 	ok = arguments.compression.algorithm == PG_COMPRESSION_NONE
 		? rename_segment(partial, path, &err)
-		: compress_segment(segments, name, partial, &err);
+		: CompressSegment(segments, name, partial, &err);
 
 	/* The new name must be durable before drained passes the segment. */
 	if (!ok || !NvwalSyncParent(path, &err))
@@ -234,7 +203,7 @@ PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr
 	find_file(segments, timeline, position / segments->segment_size, PARTIAL_SUFFIX, path);
 	got = NvwalReadFile(path, wal, sizeof(wal),
 						(off_t) XLogSegmentOffset(position, segments->segment_size), &ignored);
-	return got > 0 && !is_all_zeros(wal, got);
+	return got > 0 && !pg_memory_is_all_zeros(wal, got);
 }
 
 /*
@@ -245,10 +214,8 @@ bool
 FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam)
 {
 	XLogSegNo segno = seam->sample_start / segments->segment_size;
-	off_t offset = (off_t) XLogSegmentOffset(seam->sample_start, segments->segment_size);
 	char path[MAXPGPATH];
-	char sample[NVWAL_MAX_SAMPLE];
-	NvwalError ignored;
+	pg_crc32c crc;
 
 	if (seam->sample_length == 0)
 		return true;
@@ -256,7 +223,5 @@ FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam)
 		!find_file(segments, seam->timeline, segno, PARTIAL_SUFFIX, path))
 		return seam->position / segments->segment_size > segno ||
 			was_finished(segments, seam->timeline, segno);
-	return NvwalReadFile(path, sample, seam->sample_length, offset, &ignored) ==
-		seam->sample_length &&
-		NvwalChecksum(sample, seam->sample_length) == seam->sample_crc;
+	return NvwalChecksumSample(path, segments->segment_size, seam, &crc) && crc == seam->sample_crc;
 }

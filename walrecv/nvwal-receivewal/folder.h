@@ -14,6 +14,7 @@
 #define LOST_WAL_HINT \
 	"To get those commits back, restore a base backup with this directory.  To go on without them, use an empty directory and take a new base backup."
 
+extern void LockFolder(void);
 extern NvwalSegments FolderSegments(int segment_size);
 extern bool PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline,
 							  XLogRecPtr position);

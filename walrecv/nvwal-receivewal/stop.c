@@ -11,9 +11,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "basebackup/signals.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
+#include "core/frontend/signals.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
 #define EXIT_UNDRAINED 2

@@ -1,13 +1,13 @@
 /*
  * signals.c
- *	  The signals by which a user stops a backup.
+ *	  The signals by which a user stops a program.
  */
 #include "postgres_fe.h"
 
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "basebackup/signals.h"
+#include "core/frontend/signals.h"
 
 /* A signal that we were started to ignore, as by nohup, stays ignored. */
 void

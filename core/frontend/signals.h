@@ -1,6 +1,6 @@
 /*
  * signals.h
- *	  The signals by which a user stops a backup.
+ *	  The signals by which a user stops a program.
  */
 #ifndef NVWAL_SIGNALS_H
 #define NVWAL_SIGNALS_H
