@@ -1,14 +1,14 @@
-# One contender of the benchmark: a running server, stock or nvwal.
+# One contender's server, stock or nvwal.  Clients reach it by a Unix socket, and
+# are nvwal's programs whatever the server is.  Only replication uses TCP.
 
 package Nvwal::Bench::Server;
 
 use v5.36;
 
-use Carp;
-use File::Temp qw(tempdir);
-use IPC::Run;
+use parent 'Nvwal::Lab::Node';
 
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Bench::Contenders qw(contender);
+use Nvwal::Lab::Wait qw(time_limit);
 
 # The same for everyone.  No checkpoint or vacuum falls inside a run.
 my %SETTINGS = (
@@ -17,116 +17,178 @@ my %SETTINGS = (
 	min_wal_size => '1GB',
 	max_wal_size => '4GB',
 	checkpoint_timeout => '1h',
-	autovacuum => 'off');
+	autovacuum => 'off',
+	log_line_prefix => '%n [%p] ');
 
-my $RING_MB = 256;
-my @running;
-
-# Arguments: name, install, schema; optionally settings, and a directory as
-# wal_in (for pg_wal) or ring_in.
-sub start ($class, %args)
+# Optional arguments: label (in the results, if not the contender's name), role
+# (to tell two servers of one label apart), ring_mb, devdax (true to put the ring
+# on the site's device) and settings.
+sub new ($class, $site, $contender, %args)
 {
-	my $self = bless { %args, home => tempdir(TMPDIR => 1, CLEANUP => 1) }, $class;
-	my $place = $args{wal_in} // $args{ring_in};
-	my $fast = $place && tempdir(DIR => $place, CLEANUP => 1);
-	my %settings = (
-		%SETTINGS,
-		unix_socket_directories => $self->{home},
-		$args{ring_in} ? (nvwal_path => "$fast/ring", nvwal_size => $RING_MB) : (),
-		%{ $args{settings} // {} });
+	my $label = $args{label} // $contender;
+	my $name = join('_', $label, $args{role} // ()) =~ s/\W/_/gr;
+	my $kind = contender($contender);
 
-	$self->_run(
-		initdb => qw(--no-sync --auth=trust), "$self->{home}/data",
-		$args{wal_in} ? "--waldir=$fast" : (),
-		map { "--set=$_=$settings{$_}" } sort keys %settings);
-	$self->_pg_ctl('start', '--log', "$ENV{NVWAL_RESULTS}/$args{name}.log");
-	push @running, $self;
-
-	# From here on everyone recycles WAL segments, as a server in service does.
-	$self->sql($args{schema});
-	$self->sql("SELECT count(pg_logical_emit_message(true, '', repeat('x', 1 << 20))) "
-		  . "FROM generate_series(1, $RING_MB)");
-	return $self;
+	return $class->SUPER::new(
+		%$kind, %args,
+		settings => { %{ $kind->{settings} // {} }, %{ $args{settings} // {} } },
+		site => $site,
+		contender => $contender,
+		label => $label,
+		name => $name,
+		host => $site->host,
+		port => $site->host->node(name => $name)->port,
+		on_medium => "$site->{medium}/$name");
 }
 
-# Start a program that receives this server's WAL into a directory on disk, and
-# have commits wait for it.
-sub replicate_to ($self, $program, @arguments)
-{
-	my $folder = tempdir(TMPDIR => 1, CLEANUP => 1);
+sub label ($self) { return $self->{label}; }
+sub site ($self) { return $self->{site}; }
+sub has_ring ($self) { return $self->{ring}; }
+sub program ($self, $name) { return "$self->{site}{ $self->{install} }/bin/$name"; }
 
-	$self->{receiver} = IPC::Run::start(
+sub connstr ($self)
+{
+	return "host='${\$self->host->disk}' port=$self->{port} user=postgres dbname=postgres";
+}
+
+sub replication_connstr ($self, $client)
+{
+	return "host=${\$self->host->address} port=$self->{port} user=postgres"
+	  . " application_name=$client";
+}
+
+# Where the WAL goes, as initdb and the backup programs are told.
+sub wal_options ($self)
+{
+	return "--waldir=$self->{on_medium}" if $self->{wal_on_medium};
+	return if !$self->{ring};
+	return "--nvwal-size=$self->{ring_mb}", "--nvwal-path=$self->{site}{devdax}"
+	  if $self->{devdax};
+	return "--nvwal-size=$self->{ring_mb}", "--nvwal-path=$self->{on_medium}",
+	  $self->{site}{emulated} ? '--nvwal-emulate' : ();
+}
+
+sub create ($self)
+{
+	$self->host->output(
 		[
-			$program, @arguments, '--no-loop', "--directory=$folder",
-			"--dbname=host='$self->{home}' application_name=replica"
-		],
-		'>&' => "$ENV{NVWAL_RESULTS}/$self->{name}-replica.log");
-	$self->sql("ALTER SYSTEM SET synchronous_standby_names = replica; SELECT pg_reload_conf()");
-	wait_until(
-		"$program is the synchronous replica",
-		sub { $self->sql('SELECT sync_state FROM pg_stat_replication') eq 'sync' });
+			$self->program('initdb'),
+			qw(--username=postgres --auth-local=trust --auth-host=reject),
+			qw(--no-locale --encoding=UTF8 --no-sync),
+			$self->wal_options, $self->data_dir
+		]);
+	$self->_apply_settings;
 
-	# The checkpointer is the process that tells backends to wait.
-	$self->sql('CHECKPOINT');
+	# Or else the kernel would write the new cluster out during someone's run.
+	$self->host->output([ qw(sync --file-system), $self->data_dir ]);
 	return $self;
 }
 
-sub name ($self)
+# Copies $source with this contender's own backup program, to be its standby.
+sub copy ($self, $source, @options)
 {
-	return $self->{name};
+	$self->host->output(
+		[
+			$self->{ring}
+			? $self->program('nvwal-basebackup')
+			: ($self->program('pg_basebackup'), '--write-recovery-conf'),
+			'--dbname=' . $source->replication_connstr($self->name),
+			'--pgdata=' . $self->data_dir,
+			'--checkpoint=fast', $self->wal_options, @options
+		]);
+	return $self;
 }
 
-sub _run ($self, $program, @arguments)
+sub start_following ($self, $source)
 {
-	my ($stdout, $stderr);
-
-	local @ENV{qw(PGHOST PGDATABASE)} = ($self->{home}, 'postgres');
-	IPC::Run::run(
-		[ "$self->{install}/bin/$program", @arguments ],
-		'<' => \($self->{stdin} // ''),
-		'>' => \$stdout,
-		'2>' => \$stderr) or croak "$program failed for \"$self->{name}\":\n$stderr";
-	chomp $stdout;
-	return $stdout;
+	$self->copy($source, qw(--no-manifest --create-slot), '--slot=' . $self->name);
+	$self->_apply_settings;
+	$self->start;
+	return $self;
 }
 
-sub _pg_ctl ($self, @arguments)
+sub _apply_settings ($self)
 {
-	return $self->_run(pg_ctl => '--pgdata', "$self->{home}/data", @arguments);
+	return $self->configure(
+		%SETTINGS,
+		port => $self->{port},
+		unix_socket_directories => $self->host->disk,
+		%{ $self->{settings} });
 }
 
-sub sql ($self, $sql)
+# Takes effect at the next start.
+sub allow_replication ($self, $from)
 {
-	local $self->{stdin} = $sql;
-	return $self->_run(psql => qw(-XAtq --set=ON_ERROR_STOP=1));
+	$self->configure(listen_addresses => $self->host->address);
+	$self->host->output(
+		[
+			'sed', '-i',
+			(map { ('-e', "1i host replication postgres $_/32 trust") }
+				  $self->host->address, $from->host->address),
+			$self->data_dir . '/pg_hba.conf'
+		]);
+	return $self;
 }
 
-# Returns transactions per second.  The checkpoint afterwards keeps this
-# server's leftover writes out of the next contender's run.
-sub pgbench ($self, $workload, $seconds)
+sub start ($self)
 {
-	local $self->{stdin} = $workload->{script};
-	my $output = $self->_run(
-		pgbench => qw(--no-vacuum --protocol=prepared --file=-),
-		"--client=$workload->{clients}", "--time=$seconds");
-	my ($rate) = $output =~ /^tps = ([\d.]+)/m or croak "pgbench gave no rate:\n$output";
+	my $result = $self->host->run(
+		[
+			$self->program('pg_ctl'), 'start',
+			'--pgdata=' . $self->data_dir,
+			'--log=' . $self->log_file,
+			'--timeout=' . time_limit()
+		]);
 
-	$self->sql('TRUNCATE t; CHECKPOINT');
-	return 0 + $rate;
+	die "\"$self->{label}\" did not start:\n"
+	  . $self->host->run([ 'tail', $self->log_file ])->{stdout} . "\n"
+	  if $result->{status} != 0;
+	return $self;
 }
 
-sub stop ($self)
+# Runs a schema, in which "CREATE TABLE" makes this contender's kind of table.
+sub define ($self, $schema)
 {
-	@running = grep { $_ != $self } @running;
-	$self->{receiver}->kill_kill if $self->{receiver};
-	return $self->_pg_ctl(qw(stop --mode=immediate));
+	$schema =~ s/CREATE TABLE/CREATE UNLOGGED TABLE/g if $self->{unlogged};
+	$self->sql($schema);
+	return $self;
 }
 
-# This runs before File::Temp's own END, which removes the directories.
-END
+# From here on it recycles WAL segments, as a server in service does.
+sub warm_up ($self, $megabytes)
 {
-	local $? = $?;
-	$running[0]->stop while @running;
+	$self->sql("SELECT count(pg_logical_emit_message(true, '', repeat('x', 1 << 20))) "
+		  . "FROM generate_series(1, $megabytes)");
+	$self->settle;
+	return $self;
+}
+
+# Has commits wait for $standby, which from now on counts as part of this server.
+sub pair_with ($self, $standby)
+{
+	$self->make_synchronous($standby);
+	$self->{standby} = $standby;
+	return $self;
+}
+
+sub with_standby ($self) { return $self, $self->{standby} // (); }
+
+# Keeps this server's leftover work out of the next contender's run.
+sub settle ($self, $tidy_up = '')
+{
+	$self->sql("$tidy_up; CHECKPOINT");
+	my $standby = $self->{standby} // return;
+	$standby->catch_up_with($self);
+	$standby->sql('CHECKPOINT');
+	return;
+}
+
+# It may be running, stopped or half made.
+sub remove ($self)
+{
+	$self->host->run([ qw(pg_ctl stop --mode=immediate --pgdata), $self->data_dir ]);
+	$self->host->output([ qw(rm -rf), $self->data_dir, $self->{on_medium} ]);
+	return;
 }
 
 1;

@@ -1,0 +1,61 @@
+# pgbench's TPC-B, alone and mixed 1:3 with select-only.
+
+package Nvwal::Bench::Part::Tpcb;
+
+use v5.36;
+
+my $TIDY_UP = 'TRUNCATE pgbench_history; VACUUM pgbench_branches, pgbench_tellers';
+
+sub _workloads ($name, $scripts, @clients)
+{
+	return map {
+		+{  name => "$name, $_ clients",
+			clients => $_,
+			options => [ map { "--builtin=$_" } @$scripts ],
+			tidy_up => $TIDY_UP
+		}
+	} @clients;
+}
+
+# Connecting and filling each backend's caches would take all of a short run.
+sub _measure ($bench, $workload, $servers)
+{
+	my $stretch = 1 + int($workload->{clients} / 50);
+	my $seconds = $stretch * $bench->option('seconds');
+
+	return $bench->pgbench(
+		$workload, $servers,
+		seconds => $seconds,
+		$stretch > 2 ? (rounds => $bench->long_rounds) : ()
+	)->note("Runs of $seconds s at scale ${\$bench->option('scale')}; the targets are for scale 50.");
+}
+
+sub _start ($bench, $contender)
+{
+	my $server = $bench->start($contender, settings => { max_connections => 420 });
+
+	$server->host->output(
+		[
+			qw(pgbench --initialize --quiet),
+			'--scale=' . $bench->option('scale'),
+			$contender eq 'unlogged' ? '--unlogged-tables' : (),
+			$server->connstr
+		]);
+	$server->settle;
+	return $server;
+}
+
+sub run ($bench)
+{
+	my $full = $bench->option('full');
+	my @servers = map { _start($bench, $_) } $bench->contenders('same medium', 'ceiling');
+	my @workloads = (
+		_workloads('TPC-B', ['tpcb-like'], $full ? (8, 18, 36, 54, 96) : 8),
+		_workloads('TPC-B 1:3 select', [qw(tpcb-like@1 select-only@3)], $full ? (8, 96, 200, 400) : 96));
+
+	return
+	  map { $bench->at_least(_measure($bench, $_, \@servers), ceiling => 0.97, 'same medium' => 1) }
+	  @workloads;
+}
+
+1;

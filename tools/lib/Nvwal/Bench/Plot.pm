@@ -1,0 +1,117 @@
+# SVG plots: the ratios against their targets, and each workload's figures.
+
+package Nvwal::Bench::Plot;
+
+use v5.36;
+
+use List::Util qw(max min);
+
+use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number summary);
+use Nvwal::Bench::Statistics qw(quantiles);
+
+my ($LINE, $MARGIN) = (20, 12);
+my %COLOUR = (met => '#0072b2', missed => '#d55e00', bar => '#9ecae1', grid => '#dddddd');
+
+sub _text ($x, $y, $text, $attributes = '')
+{
+	$text =~ s/([&<>])/'&#' . ord($1) . ';'/ge;
+	return sprintf '<text x="%.1f" y="%.1f" %s>%s</text>', $x, $y + 4, $attributes, $text;
+}
+
+sub _box ($from, $to, $y, $height, $colour)
+{
+	return sprintf '<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="%s"/>',
+	  $from, $y - $height / 2, $to - $from, $height, $colour;
+}
+
+sub _document ($width, $height, $title, $caption, @elements)
+{
+	return join "\n",
+	  qq{<svg xmlns="http://www.w3.org/2000/svg" width="$width" height="$height"}
+	  . qq{ viewBox="0 0 $width $height" font-family="sans-serif" font-size="12">},
+	  _box(0, $width, $height / 2, $height, 'white'),
+	  _text($MARGIN, $LINE, $title, 'font-weight="bold"'),
+	  _text($MARGIN, 2 * $LINE, $caption),
+	  @elements, "</svg>\n";
+}
+
+# Where a ratio lies, as a multiple of its target, on a logarithmic axis.
+sub _place ($multiple)
+{
+	return 690 + 130 * log(max(0.5, min(2, $multiple))) / log 2;
+}
+
+sub _target_row ($y, $result, $target)
+{
+	my $bound = $target->{at_least} // $target->{at_most};
+	my ($median, $q1, $q3) = map { _place($_ / $bound) } @{ $target->{ratio} }{qw(median q1 q3)};
+	my $colour = $COLOUR{ $target->{verdict} };
+
+	return _text($MARGIN, $y, $result->workload),
+	  _text(230, $y, heading($target->{metric}) . ", $target->{contender} / $target->{rival}"),
+	  _box($q1, $q3, $y, 3, $colour), _box($median - 2, $median + 2, $y, 12, $colour),
+	  _text(
+		835, $y,
+		sprintf('%.3f, %s (%s)', $target->{ratio}{median}, $target->{verdict}, bounds_text($target)),
+		qq{fill="$colour"});
+}
+
+sub _grid_line ($multiple, $bottom)
+{
+	my ($x, $top) = (_place($multiple), 3.5 * $LINE);
+
+	return _text($x, 3 * $LINE, $multiple == 1 ? 'target' : "x $multiple", 'text-anchor="middle"'),
+	  _box($x - 0.5, $x + 0.5, ($top + $bottom) / 2, $bottom - $top, $multiple == 1 ? 'black' : $COLOUR{grid});
+}
+
+sub targets ($caption, @results)
+{
+	my ($y, @rows) = (3 * $LINE);
+
+	for my $result (@results)
+	{
+		push @rows, _target_row($y += $LINE, $result, $_) for $result->targets;
+	}
+	return _document(
+		1040, $y + 2 * $LINE,
+		'Median ratios and their quartiles, placed relative to each target',
+		$caption, (map { _grid_line($_, $y + $LINE / 2) } 0.5, 0.7, 1, 1.4, 2), @rows);
+}
+
+# Bars start at zero.
+sub _panel ($left, $top, $result, $metric)
+{
+	my $rounds = $result->figures($metric);
+	my $scale = 130 / (max(map { @$_ } values %$rounds) || 1);
+	my ($y, @elements) = ($top, _text($left, $top, heading($metric), 'font-weight="bold"'));
+
+	for my $contender ($result->contenders)
+	{
+		my $value = summary($result, $metric, $contender);
+		my ($q1, $q3, $end) =
+		  map { $left + 115 + $scale * max(0, $_) } quantiles($rounds->{$contender}, 0.25, 0.75), $value;
+
+		$y += $LINE;
+		push @elements, _text($left, $y, $contender), _box($left + 115, $end, $y, 14, $COLOUR{bar}),
+		  _box($q1, $q3, $y, 2, 'black'), _text(max($end, $q3) + 4, $y, number($value));
+	}
+	return @elements;
+}
+
+sub workload ($caption, $result)
+{
+	my @metrics = metrics_of($result);
+	my $height = $LINE * (2 + (() = $result->contenders));
+	my @panels =
+	  map { _panel($MARGIN + 330 * ($_ % 3), 3.5 * $LINE + $height * int($_ / 3), $result, $metrics[$_]) }
+	  0 .. $#metrics;
+	my $y = 2.5 * $LINE + $height * (1 + int($#metrics / 3));
+	my @notes = map { _text($MARGIN, $y += $LINE, $_) } $result->notes;
+
+	return _document(
+		1010, $y + $LINE,
+		$result->workload . ': medians of the rounds (for "worst", the greatest), and quartiles',
+		$caption, @panels, @notes);
+}
+
+1;

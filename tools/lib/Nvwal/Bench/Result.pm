@@ -1,0 +1,96 @@
+# One workload's figures, round by round, and the targets that they are held to.
+
+package Nvwal::Bench::Result;
+
+use v5.36;
+
+use List::Util qw(shuffle);
+
+use Nvwal::Bench::Statistics qw(paired_ratio);
+
+sub new ($class, $workload, @servers)
+{
+	return bless {
+		workload => $workload,
+		servers => \@servers,
+		figures => {},
+		targets => [],
+		notes => []
+	}, $class;
+}
+
+sub workload ($self) { return $self->{workload}; }
+sub contenders ($self) { return map { $_->label } @{ $self->{servers} }; }
+sub targets ($self) { return @{ $self->{targets} }; }
+sub notes ($self) { return @{ $self->{notes} }; }
+
+# For each contender its figures by round, or undef if this was not measured.
+sub figures ($self, $metric) { return $self->{figures}{$metric}; }
+
+# Machines drift, so every round runs each server once, in a new order.  $trial
+# takes the server and returns metrics and their values.  Options: what (for the
+# progress line) and prepare (called before each round).
+sub measure ($self, $rounds, $trial, %options)
+{
+	print STDERR "  $self->{workload}: ", $options{what} // 'round';
+	for my $round (1 .. $rounds)
+	{
+		print STDERR " $round";
+		$options{prepare}->() if $options{prepare};
+		for my $server (shuffle @{ $self->{servers} })
+		{
+			my %figure = $trial->($server);
+			push @{ $self->{figures}{$_}{ $server->label } }, 0 + $figure{$_} for keys %figure;
+		}
+	}
+	print STDERR "\n";
+	return $self;
+}
+
+sub ratio ($self, $metric, $contender, $rival)
+{
+	return paired_ratio(@{ $self->{figures}{$metric} }{ $contender, $rival });
+}
+
+# Holds the median ratio to at_least, at_most or both.  A verdict is "firm" if
+# both quartiles have it too, and there are enough rounds to have quartiles.
+sub target ($self, $metric, $contender, $rival, %bounds)
+{
+	my $ratio = $self->ratio($metric, $contender, $rival);
+	my ($met, @quartiles) = map { _within($_, %bounds) } @$ratio{qw(median q1 q3)};
+	my $rounds = @{ $self->{figures}{$metric}{$contender} };
+
+	push @{ $self->{targets} },
+	  {
+		metric => $metric,
+		contender => $contender,
+		rival => $rival,
+		ratio => $ratio,
+		verdict => $met ? 'met' : 'missed',
+		firm => $rounds >= 3 && !grep({ $_ != $met } @quartiles),
+		%bounds
+	  };
+	return $self;
+}
+
+sub _within ($value, %bounds)
+{
+	return $value >= ($bounds{at_least} // $value) && $value <= ($bounds{at_most} // $value) ? 1 : 0;
+}
+
+sub note ($self, $text)
+{
+	push @{ $self->{notes} }, $text;
+	return $self;
+}
+
+sub TO_JSON ($self)
+{
+	return {
+		%{ $self->{figures} },
+		%$self{qw(workload part notes)},
+		targets => [ map { +{ %$_, firm => $_->{firm} ? \1 : \0 } } $self->targets ]
+	};
+}
+
+1;

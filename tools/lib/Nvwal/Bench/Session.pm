@@ -1,0 +1,128 @@
+# What every part is given: the options, the site, and the steps that they share.
+
+package Nvwal::Bench::Session;
+
+use v5.36;
+
+use List::Util qw(min uniq);
+use POSIX qw(ceil);
+use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
+
+use Nvwal::Bench::Contenders qw(default_mode SIX);
+use Nvwal::Bench::Pgbench qw(latencies throughput);
+use Nvwal::Bench::Result;
+use Nvwal::Bench::Site;
+use Nvwal::Bench::Workloads qw(SCHEMA);
+
+my $MOST_LONG_ROUNDS = 7;
+
+sub new ($class, %option)
+{
+	my $site = Nvwal::Bench::Site->this_machine($option{pmem});
+	my @pair =
+	  $option{machines} ? Nvwal::Bench::Site->lab_machines($option{'machine-stock'}) : ($site) x 2;
+
+	return bless { option => \%option, site => $site, pair => \@pair, mode => default_mode($site) },
+	  $class;
+}
+
+sub option ($self, $name) { return $self->{option}{$name}; }
+sub site ($self) { return $self->{site}; }
+sub mode ($self) { return $self->{mode}; }
+
+# The sites of a primary and of its synchronous standby.
+sub pair ($self) { return @{ $self->{pair} }; }
+
+# For workloads whose single run takes many seconds.
+sub long_rounds ($self) { return min($self->option('rounds'), $MOST_LONG_ROUNDS); }
+
+# All six in a full run, or else the default mode and the rivals of its targets.
+sub contenders ($self, @rivals)
+{
+	return $self->option('full') ? SIX : (@rivals, $self->mode);
+}
+
+# A server that is yet to be made, by default here and with the usual ring.
+sub server ($self, $contender, %args)
+{
+	my $site = delete $args{site} // $self->site;
+
+	return $site->server($contender, ring_mb => $self->option('ring-size'), %args);
+}
+
+# A server that is running, has the schema, and has been round its ring.
+sub start ($self, $contender, %args)
+{
+	my $warm_up = delete $args{warm_up_mb} // $self->option('ring-size');
+
+	return $self->server($contender, %args)->create->start->define(SCHEMA)->warm_up($warm_up);
+}
+
+# The same, but not warmed up, and open to replication from the site $from.
+sub start_source ($self, $contender, $from, %args)
+{
+	return $self->server($contender, %args)->create->allow_replication($from)->start->define(SCHEMA);
+}
+
+# Rates and CPU in every round, and latencies in a third as many further rounds.
+# Options: rounds, seconds, latency_rounds, and before_run, which is given the server.
+sub pgbench ($self, $workload, $servers, %options)
+{
+	my ($rounds, $seconds) = map { $options{$_} // $self->option($_) } qw(rounds seconds);
+	my $result = Nvwal::Bench::Result->new($workload->{name}, @$servers);
+	my $trial = sub ($run) {
+		return sub ($server) {
+			$options{before_run}->($server) if $options{before_run};
+			return $run->($server, $workload, $seconds);
+		};
+	};
+
+	$result->note("A latency is that of $workload->{commits} commits.") if $workload->{commits};
+	$result->measure($rounds, $trial->(\&throughput));
+	return $result->measure($options{latency_rounds} // ceil($rounds / 3),
+		$trial->(\&latencies), what => 'latency round');
+}
+
+# Gives the default mode's commit rate a least ratio to each rival, in pairs.
+sub at_least ($self, $result, @pairs)
+{
+	while (my ($rival, $bound) = splice @pairs, 0, 2)
+	{
+		$result->target(commits_per_second => $self->mode, $rival, at_least => $bound);
+	}
+	return $result;
+}
+
+sub seconds_for ($self, $action)
+{
+	my $start = clock_gettime(CLOCK_MONOTONIC);
+
+	$action->();
+	return clock_gettime(CLOCK_MONOTONIC) - $start;
+}
+
+# Runs SQL in a new session, and returns its time and the WAL that it wrote.
+sub timed_sql ($self, $server, $sql)
+{
+	my $output;
+	my $seconds = $self->seconds_for(
+		sub {
+			$output = $server->sql("$sql; SELECT pg_stat_force_next_flush(); "
+				  . 'SELECT wal_bytes FROM pg_stat_get_backend_wal(pg_backend_pid())');
+		});
+
+	return seconds => $seconds, wal_bytes => $output =~ s/\A\s+//r;
+}
+
+sub same_wal_bytes ($self, $result)
+{
+	return $result->target(wal_bytes => $self->mode, 'disk', at_least => 0.999, at_most => 1.001);
+}
+
+sub clear ($self)
+{
+	$_->clear for uniq reverse $self->site, $self->pair;
+	return;
+}
+
+1;

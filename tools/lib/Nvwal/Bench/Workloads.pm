@@ -1,0 +1,62 @@
+# The schema and the workloads that several parts share.
+#
+# A workload has a name, clients, and either a script or pgbench's options.  It
+# may have commits (for each transaction of pgbench), transactions (to run in
+# place of a time) and tidy_up (SQL for after each run).
+
+package Nvwal::Bench::Workloads;
+
+use v5.36;
+
+use Exporter 'import';
+our @EXPORT_OK = qw(commit_loop fill inserts SCHEMA);
+
+my $COMMITS_PER_CALL = 100;
+
+sub SCHEMA
+{
+	return <<~"SQL";
+		CREATE TABLE t (n int, filler text);
+		CREATE PROCEDURE commit_loop(commits int = $COMMITS_PER_CALL) LANGUAGE plpgsql AS \$\$ BEGIN
+			FOR i IN 1..commits LOOP
+				INSERT INTO t VALUES (i, 'nineteen bytes here');
+				COMMIT;
+			END LOOP;
+		END \$\$;
+		SQL
+}
+
+sub commit_loop ($name)
+{
+	return {
+		name => $name,
+		script => 'CALL commit_loop()',
+		clients => 1,
+		commits => $COMMITS_PER_CALL
+	};
+}
+
+# A row's bytes are its integer, and its text with a header of one byte or four.
+sub inserts ($name, $clients, $row_bytes = 24)
+{
+	my $filler = 'x' x ($row_bytes - ($row_bytes < 132 ? 5 : 8));
+
+	return {
+		name => "$name, $clients client" . ($clients == 1 ? '' : 's'),
+		script => "INSERT INTO t VALUES (1, '$filler')",
+		clients => $clients
+	};
+}
+
+# SQL that writes about so much WAL, as small inserts with a commit every 64 kB.
+sub fill ($megabytes)
+{
+	return <<~"SQL";
+		DO \$\$ BEGIN FOR i IN 1 .. 16 * $megabytes LOOP
+			INSERT INTO t SELECT n, repeat('x', 100) FROM generate_series(1, 410) n;
+			COMMIT;
+		END LOOP; END \$\$;
+		SQL
+}
+
+1;
