@@ -32,8 +32,8 @@ hash_backup_label(const char *data_directory, uint64 *hash, NvwalError *err)
 	return length >= 0 || err->errnum == ENOENT;
 }
 
-static bool
-same_directory(const char *a, const char *b)
+bool
+NvwalSameDirectory(const char *a, const char *b)
 {
 	struct stat first;
 	struct stat second;
@@ -83,7 +83,7 @@ check_label(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
 	NvwalRing ring = {.shared = &shared};
 	bool in_doubt = NvwalPeekRing(&ring, marker) && (shared.state.flags & NVWAL_IN_USE) &&
 		!(lies_inside(&ring, claim->data_directory) && is_copy(&ring)) &&
-		same_directory(shared.state.owner, claim->data_directory);
+		NvwalSameDirectory(shared.state.owner, claim->data_directory);
 
 	return !in_doubt || label_in_doubt(marker->ring_path, err);
 }
@@ -117,7 +117,7 @@ NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory)
 	/* One that we may not look at is not gone. */
 	return !lies_inside(ring, data_directory) &&
 		(stat(owner, &st) == 0 || (errno != ENOENT && errno != ENOTDIR)) &&
-		!same_directory(owner, data_directory);
+		!NvwalSameDirectory(owner, data_directory);
 }
 
 static bool
@@ -145,7 +145,7 @@ NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory, uint64 sys
 	const char *path = ring->medium.path;
 
 	if (state->system_identifier != system_identifier &&
-		!same_directory(state->owner, data_directory) && !lies_inside(ring, data_directory))
+		!NvwalSameDirectory(state->owner, data_directory) && !lies_inside(ring, data_directory))
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another cluster", path);
 	else if (state->flags & NVWAL_IN_USE)
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" was not shut down cleanly", path);
@@ -299,7 +299,7 @@ NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool
 	if (!*reuse ||
 		NvwalCheckAdoption(ring, claim->data_directory, claim->control->system_identifier, err))
 		return true;
-	return restored && same_directory(state->owner, claim->data_directory)
+	return restored && NvwalSameDirectory(state->owner, claim->data_directory)
 		? label_in_doubt(ring->medium.path, err)
 		: false;
 }

@@ -49,6 +49,7 @@ extern bool NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool re
 							   NvwalError *err);
 
 /* About a ring that is loaded */
+extern bool NvwalSameDirectory(const char *a, const char *b);
 extern bool NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory);
 extern bool NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory,
 							   uint64 system_identifier, NvwalError *err);

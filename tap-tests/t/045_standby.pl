@@ -24,6 +24,15 @@ my $backup = $primary->backup_dir . '/standby';
 my $status = ctl('status', -D => $backup);
 like("@$status{qw(exit safe_to_copy)} $status->{refusal}{message}",
 	qr/^2 1 .*in use by another process/, "a backup is safe to copy, but cannot start on its source's ring");
+
+# A snapshot also has its source's postmaster.pid.
+system_or_bail('cp', $primary->data_dir . '/postmaster.pid', $backup);
+$status = ctl('status', -D => $backup);
+like("$status->{state} $status->{refusal}{message} @{ $status->{messages} }",
+	qr/^stopped .*in use by another process.*was copied from/, "the source's server is not taken for the copy's");
+refusal_like(ctl('disable', -D => $backup), qr/was copied from.*Remove it/, 'and nobody is told to stop it');
+unlink "$backup/postmaster.pid";
+
 is(ctl('disable', -D => $backup)->{exit}, 0, 'it can be disabled while the source runs');
 is(ctl('status', -D => $backup)->{verdict}, 'safe', 'and is then a stock one');
 is(ctl('status', -D => $primary->data_dir)->{verdict}, 'running', 'the source keeps its ring');

@@ -102,22 +102,55 @@ WeOwn(const Directory *directory)
 	return stat(directory->path, &st) == 0 && st.st_uid == geteuid();
 }
 
-/*
- * The process in postmaster.pid, if it exists; else 0.  Another user's process
- * cannot be the server of a directory of ours.
- */
+/* The process in a directory's postmaster.pid, or 0; and the path on its second line. */
+static pid_t
+read_pid_file(const char *path, char **server_directory)
+{
+	char text[2 * MAXPGPATH] = {0};
+	char *rest = text;
+	NvwalError ignored;
+
+	NvwalReadFile(psprintf("%s/postmaster.pid", path), text, sizeof(text) - 1, 0, &ignored);
+	strsep(&rest, "\n");
+	*server_directory = pg_strdup(rest != NULL ? strsep(&rest, "\n") : "");
+
+	/* A single-user server writes its process ID negated. */
+	return abs(atoi(text));
+}
+
+/* Another user's process cannot be the server of a directory of ours. */
+static bool
+process_exists(const Directory *directory, pid_t pid)
+{
+	return pid != 0 && (kill(pid, 0) == 0 || (errno == EPERM && !WeOwn(directory)));
+}
+
+/* Is postmaster.pid that of a server running elsewhere?  If so, fill in "err". */
+bool
+HasCopiedPidFile(const Directory *directory, NvwalError *err)
+{
+	char *source;
+	char *ignored;
+	pid_t pid = read_pid_file(directory->path, &source);
+
+	if (!process_exists(directory, pid) || NvwalSameDirectory(source, directory->path) ||
+		read_pid_file(source, &ignored) != pid)
+		return false;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "file \"%s/postmaster.pid\" was copied from \"%s\"",
+			  directory->path, source);
+	NvwalHint(err, "Remove it.  Until then, pg_ctl takes that directory's server for this one's.");
+	return true;
+}
+
+/* The process in postmaster.pid, if it exists and is this directory's; else 0. */
 pid_t
 RunningServer(const Directory *directory)
 {
-	char text[32] = {0};
-	NvwalError ignored;
-	pid_t pid;
+	char *ignored;
+	NvwalError copied;
+	pid_t pid = read_pid_file(directory->path, &ignored);
 
-	/* A single-user server writes its process ID negated. */
-	NvwalReadFile(psprintf("%s/postmaster.pid", directory->path), text, sizeof(text) - 1, 0,
-				  &ignored);
-	pid = abs(atoi(text));
-	return pid != 0 && (kill(pid, 0) == 0 || (errno == EPERM && !WeOwn(directory))) ? pid : 0;
+	return process_exists(directory, pid) && !HasCopiedPidFile(directory, &copied) ? pid : 0;
 }
 
 void
@@ -126,6 +159,8 @@ RequireStopped(const Directory *directory)
 	pid_t pid = RunningServer(directory);
 	NvwalError err;
 
+	if (HasCopiedPidFile(directory, &err))
+		Fail(&err);
 	if (pid == 0)
 		return;
 	NvwalFail(&err, NVWAL_ERROR_REFUSED, "a server (PID %d) is running in \"%s\"", (int) pid,

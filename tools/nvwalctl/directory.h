@@ -25,6 +25,7 @@ typedef struct Directory
 extern Directory *OpenDirectory(const Arguments *arguments);
 extern const char *FindRing(const Directory *directory);
 extern bool WeOwn(const Directory *directory);
+extern bool HasCopiedPidFile(const Directory *directory, NvwalError *err);
 extern pid_t RunningServer(const Directory *directory);
 extern void RequireStopped(const Directory *directory);
 extern void PrepareToWrite(const Directory *directory);

@@ -126,6 +126,7 @@ RunStatus(const Arguments *arguments)
 	NvwalRing *ring = NewRing();
 	const Verdict *verdict;
 	Judgement judgement;
+	NvwalError copied;
 	bool runs;
 
 	for (int attempt = 1;; attempt++)
@@ -147,5 +148,7 @@ RunStatus(const Arguments *arguments)
 	Say("%s", verdict->meaning);
 	if (verdict == &safe && has_settings(&directory->config))
 		Say("Stock PostgreSQL will start it after \"nvwalctl disable\".");
+	if (HasCopiedPidFile(directory, &copied))
+		Say("The %s.  %s", copied.message, copied.hint);
 	return verdict->exit_status;
 }
