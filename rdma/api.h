@@ -20,6 +20,9 @@
 #define NVWAL_RDMA_ACCEPT_COMMAND "NVWAL_RDMA_ACCEPT"
 #define NVWAL_RDMA_DIRECT_WRITE_OPTION " direct_write"
 
+/* A part of some hints, which a client program replaces with its own option */
+#define NVWAL_RDMA_TCP_REMEDY "set nvwal_transport to \"tcp\""
+
 #define NVWAL_RDMA_SECRET_SIZE 32
 #define NVWAL_RDMA_MAX_BATCH ((size_t) 128 * 1024)
 

@@ -47,7 +47,7 @@ static bool
 register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
 {
 	const NvwalRing *ring = receiver->ring;
-	const char *remedy = "Put the ring on a DAX device, or set nvwal_transport to \"tcp\".";
+	const char *remedy = "Put the ring on a DAX device, or " NVWAL_RDMA_TCP_REMEDY ".";
 
 	/* The kernel does not notice a remote write, so msync would skip the page. */
 	if (ring->medium.kind == NVWAL_MEDIUM_FILE)

@@ -37,7 +37,7 @@ refused(PGconn *conn, const PGresult *result, NvwalError *err)
 	{
 		NvwalFail(err, NVWAL_ERROR_CONNECTION,
 				  "sending server cannot use RDMA: it is PostgreSQL without nvwal");
-		return NvwalHint(err, "Run nvwal there, or set nvwal_transport to \"tcp\".");
+		return NvwalHint(err, "Run nvwal there, or " NVWAL_RDMA_TCP_REMEDY ".");
 	}
 	NvwalFail(err, NVWAL_ERROR_CONNECTION, "sending server cannot use RDMA: %s",
 			  PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));

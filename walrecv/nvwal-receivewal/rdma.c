@@ -13,8 +13,7 @@
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/rdma.h"
 
-/* The module's hints are worded for a server. */
-#define SERVER_REMEDY "set nvwal_transport to \"tcp\""
+/* In place of NVWAL_RDMA_TCP_REMEDY */
 #define OUR_REMEDY "use --transport=tcp"
 
 static const NvwalRdmaReceiverOps *ops;
@@ -40,11 +39,11 @@ static void
 reword_hint(NvwalError *err)
 {
 	char *hint = pg_strdup(err->hint);
-	char *remedy = strstr(hint, SERVER_REMEDY);
+	char *remedy = strstr(hint, NVWAL_RDMA_TCP_REMEDY);
 
 	if (remedy != NULL)
 		NvwalHint(err, "%.*s" OUR_REMEDY "%s", (int) (remedy - hint), hint,
-				  remedy + strlen(SERVER_REMEDY));
+				  remedy + strlen(NVWAL_RDMA_TCP_REMEDY));
 	pg_free(hint);
 }
 
