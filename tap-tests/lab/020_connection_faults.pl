@@ -9,7 +9,7 @@ use List::Util qw(all sum);
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Faults qw(PATIENT ways_between set require_standbys streaming_ok
+use Nvwal::Lab::Faults qw(PATIENT ways_between set streaming_ok
   start_load end_load write_locally holds_ok times_logged timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
@@ -26,7 +26,7 @@ my $primary = new_primary(
 my @standbys =
   map { new_standby($beta, $primary, name => $_, method_settings($_)) } METHODS;
 $_->start for @standbys;
-require_standbys($primary, @standbys);
+$primary->make_synchronous(@standbys);
 
 sub walsenders
 {

@@ -9,7 +9,7 @@ use warnings;
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Faults qw(PATIENT ways_between require_standbys streaming_ok
+use Nvwal::Lab::Faults qw(PATIENT ways_between streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
   timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
@@ -22,7 +22,7 @@ my ($outward) = ways_between($alpha, $beta);
 my $primary = new_primary($alpha, PATIENT, nvwal_size => '2MB', max_worker_processes => 0);
 my @standbys = new_standby($beta, $primary, method_settings('standby_persists'));
 $standbys[0]->start;
-require_standbys($primary, @standbys);
+$primary->make_synchronous(@standbys);
 
 sub received
 {
@@ -167,7 +167,7 @@ push @standbys,
 	nvwal_size => '32MB',
 	max_worker_processes => 1);
 $standbys[1]->start;
-require_standbys($primary, @standbys);
+$primary->make_synchronous(@standbys);
 
 kill_in_mid_batch('killed walreceiver', 'pg_stat_wal_receiver', @standbys);
 kill_in_mid_batch('killed walsender', 'pg_stat_replication', $primary);

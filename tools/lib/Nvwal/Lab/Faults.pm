@@ -13,7 +13,7 @@ use Nvwal::Lab::Network;
 use Nvwal::Lab::Rdma qw(METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
 
-our @EXPORT_OK = qw(PATIENT ways_between set require_standbys streaming_ok
+our @EXPORT_OK = qw(PATIENT ways_between set streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
   timeout_ok);
 
@@ -44,19 +44,6 @@ sub set
 	my ($node, %settings) = @_;
 	$node->configure(%settings);
 	return $node->reload;
-}
-
-# Returns once commits wait for all these standbys.  The checkpointer is the
-# process that tells backends so.
-sub require_standbys
-{
-	my ($primary, @standbys) = @_;
-	my $names = join ', ', map { $_->name } @standbys;
-	set($primary, synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
-	$primary->wait_for('SELECT count(*) = ' . @standbys
-		  . " FROM pg_stat_replication WHERE sync_state = 'sync'");
-	$primary->sql('CHECKPOINT');
-	return;
 }
 
 # Waits until a standby of each method, by default of all METHODS, is synchronous
