@@ -160,7 +160,13 @@ get_answer(NvwalLink *link, const char *address, int port, NvwalHandshake *hands
 			return true;
 		NvwalLinkDisconnect(link);
 	}
-	return err->hint[0] == '\0' && NvwalHint(err, NVWAL_UNREACHABLE_HINT);
+
+	/* Any other remedy is a guess: librpma does not say whether the network is at fault. */
+	if (strstr(err->hint, NVWAL_UNREACHABLE_HINT) == NULL)
+		strlcat(err->hint,
+				err->hint[0] != '\0' ? "  " NVWAL_UNREACHABLE_HINT : NVWAL_UNREACHABLE_HINT,
+				sizeof(err->hint));
+	return false;
 }
 
 /* The key goes only to a sender that has proved the secret. */

@@ -96,7 +96,8 @@ set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRd
 
 	/* Either end may be the one that knows why. */
 	return !connected && err->detail[0] == '\0' &&
-		NvwalDetail(err, "Also, %s.  %s", refusal.message, refusal.hint);
+		NvwalDetail(err, "Also, %s.  %s%s%s", refusal.message, refusal.detail,
+					refusal.detail[0] != '\0' ? "  " : "", refusal.hint);
 }
 
 /*
