@@ -8,6 +8,7 @@ use warnings;
 use Test::More;
 
 use Nvwal::Lab;
+use Nvwal::Lab::Faults qw(set);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
 use Nvwal::Lab::Wait qw(wait_until);
 
@@ -192,7 +193,8 @@ for my $name (@RDMA)
 		"$name: only remote_apply waits for replay");
 	$standby{$name}->sql('SELECT pg_wal_replay_resume()');
 	finish_commits();
-	is($standby{$name}->sql($count), $primary->sql($count),
+	my $applied = "$count WHERE label = 'remote_apply'";
+	is($standby{$name}->sql($applied), $primary->sql($applied),
 		"$name: its row is then visible");
 }
 streams_reach('coalesce(write_lag, flush_lag, replay_lag) IS NULL',
@@ -220,12 +222,27 @@ for my $name (@RDMA)
 
 # FIRST and ANY.  Stopping a walsender silences a stream of any kind at once.
 
+# One that was stopped while it held a lock would hold up the others.
+sub stop_while_idle
+{
+	my ($pid) = @_;
+	my $idle = "SELECT wait_event = 'WalSenderMain' FROM pg_stat_activity WHERE pid = $pid";
+	return wait_until(
+		'a walsender is stopped between batches',
+		sub {
+			$primary->signal(STOP => $pid);
+			return 1 if $primary->sql($idle) eq 't';
+			$primary->signal(CONT => $pid);
+			return 0;
+		});
+}
+
 sub while_silent
 {
 	my ($outcome, @silent) = @_;
 	my %heard = map { $_ => 'flush_lsn' } @ALL;
 	delete @heard{@silent};
-	$primary->signal(STOP => "@sender{@silent}");
+	stop_while_idle($_) for @sender{@silent};
 	my $as_expected =
 	  only_held_commits_wait($outcome eq 'waits' ? ([], ['on']) : (['on'], []), %heard);
 	$primary->signal(CONT => "@sender{@silent}");
@@ -244,6 +261,26 @@ ok(while_silent(commits => $_), "ANY 2 has its quorum without $_") for @ALL;
 ok(while_silent(waits => qw(persists tcp)), 'direct write alone is no quorum');
 
 is($primary->sql(streams('pid', @ALL)), $senders, 'no stream was broken by any of this');
+
+# With no WAL and no regular reports, only keepalives hold off the timeouts.
+
+sub set_everywhere
+{
+	my (%settings) = @_;
+	set($_, %settings) for values %standby, $primary;
+	return;
+}
+
+set_everywhere(
+	wal_receiver_status_interval => 0,
+	wal_sender_timeout => '20s',
+	wal_receiver_timeout => '20s');
+$primary->sql('SELECT pg_sleep(45)');
+is($primary->sql(streams('pid', @ALL)), $senders, 'an idle stream outlasts its timeouts');
+set_everywhere(
+	wal_receiver_status_interval => 1,
+	wal_sender_timeout => 0,
+	wal_receiver_timeout => 0);
 
 synchronous_standbys('FIRST 1 (direct, persists, tcp)', 'sync potential potential');
 $standby{direct}->stop;

@@ -8,7 +8,8 @@ use warnings;
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Rdma qw(new_primary);
+use Nvwal::Lab::Rdma qw(new_primary new_standby);
+use Nvwal::Lab::Wait qw(wait_until);
 
 my ($alpha) = Nvwal::Lab::guests('alpha');
 my $primary = new_primary($alpha, log_replication_commands => 'on', log_min_messages => 'debug2');
@@ -32,9 +33,15 @@ sub visit
 	return is_deeply([ map { s/^(offer|accept): .*/$1/r } @printed ], \@steps, $name);
 }
 
+sub listeners
+{
+	return scalar(() = $alpha->output('rdma resource show cm_id') =~ /LISTEN/g);
+}
+
 # These take longer than an offer lasts, beside the others.
 replication_commands('NVWAL_RDMA_OFFER 2', '\! sleep 600');
 my $late = replication_commands('NVWAL_RDMA_OFFER 2', '\! sleep 31', 'NVWAL_RDMA_ACCEPT');
+wait_until('both offers hold a port', sub { listeners() == 2 });
 
 visit('a connection without the secret is rejected, and the standby gets in',
 	'offer', 'accept', 'no_secret: rejected', 'standby: connected', 'result: accepted');
@@ -58,6 +65,11 @@ visit(
 	'standby: connected', 'result: accepted');
 
 visit(
+	'the standby gets in while a silent copy is connected', 'offer',
+	'accept', 'lingering_copy: connected',
+	'standby: connected', 'result: accepted');
+
+visit(
 	'a copied request cannot have WAL sent to memory of its own', 'offer',
 	'accept', 'copy_with_key: dropped',
 	'standby: connected', 'result: accepted');
@@ -75,15 +87,23 @@ like($old->{stderr}, qr/no option "direct_write" in version 1/, 'which has no di
 like(replication_commands('NVWAL_RDMA_OFFER 99')->output,
 	qr/^2\|/, 'a later one is offered version 2');
 
+my $standby = new_standby($alpha, $primary, name => 'standby');
+$standby->start;
+$standby->wait_for("SELECT transport = 'rdma' FROM pg_stat_nvwal_connections");
+$standby->stop;
+
 like($late->result->{stderr}, qr/RDMA offer has expired/, 'an offer expires');
 $primary->wait_for('SELECT count(*) = 0 FROM pg_stat_replication');
-unlike($alpha->output('rdma resource show cm_id'),
-	qr/LISTEN/, 'and a standby that falls silent after one does not keep its port');
+ok( wait_until('the ports are free', sub { listeners() == 0 }),
+	'and a standby that falls silent after one does not keep its port');
 
 my %distinct = map { $_ => 1 } grep { /^[0-9a-f]{64}$/ } @secrets;
-is(scalar keys %distinct, 7, 'each offer has its own 32-byte secret');
+is(scalar keys %distinct, 8, 'each offer has its own 32-byte secret');
 my $log = $primary->log_text;
 like($log, qr/replication command: NVWAL_RDMA_OFFER/, 'the log has the commands');
 is_deeply([ grep { $log =~ /$_/i } @secrets ], [], 'and none of the secrets');
+
+unlike($_->log_text, qr/[0-9a-f]{64}/i, "nor has ${\$_->name}'s log a real standby's secret")
+  for $primary, $standby;
 
 done_testing();

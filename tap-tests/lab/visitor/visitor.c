@@ -156,6 +156,13 @@ step_silent_copy(void)
 	return gets_message(link, NVWAL_MESSAGE_BATCH) ? "served" : "dropped";
 }
 
+/* A copy that is still connected, and silent, during the next step */
+static const char *
+step_lingering_copy(void)
+{
+	return knock(&copied) == NULL ? "rejected" : "connected";
+}
+
 /* A copy that goes on to offer its own memory, without a proof for it */
 static const char *
 step_copy_with_key(void)
@@ -243,6 +250,7 @@ run_step(const char *name)
 		{"earlier_secret", step_earlier_secret},
 		{"no_secret", step_no_secret},
 		{"silent_copy", step_silent_copy},
+		{"lingering_copy", step_lingering_copy},
 		{"copy_with_key", step_copy_with_key},
 		{"status_over_tcp", step_status_over_tcp},
 		{"false_sender", step_false_sender},
