@@ -9,7 +9,7 @@ use List::Util qw(all sum);
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Faults qw(PATIENT ways_between set streaming_ok
+use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets set streaming_ok
   start_load end_load write_locally holds_ok times_logged timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
@@ -59,7 +59,7 @@ sub cancel_commit
 		"$when: a commit waits, and can be cancelled");
 }
 
-# Neither end's kernel knows of the cut.
+# With Soft-RoCE, neither end's kernel knows of the cut.
 sub cut_link
 {
 	my $load = start_load($primary);
@@ -136,12 +136,13 @@ sub holdings
 
 sub terminate_walsenders
 {
+	my $streams = @standbys;
+	$primary->wait_for("SELECT count(*) = $streams FROM pg_stat_replication");
 	my $before = holdings();
 	ok((all { $_->{pinned_kb} >= 1024 } @{ $before->{processes} }),
 		'each end of a stream pins memory');
 
 	my $load = start_load($primary);
-	my $streams = @standbys;
 	$primary->sql(<<"END");
 DO \$\$ BEGIN
 	FOR round IN 1..5 LOOP
@@ -234,9 +235,9 @@ sub reconnect_in_the_same_processes
 		'nothing stays pinned between streams');
 }
 
-lose_packets();
+lose_packets() if can_lose_packets('packet loss', $alpha, $beta);
 cut_link();
-kill_rdma();
+kill_rdma() if can_lose_packets('dead RDMA', $alpha, $beta);
 terminate_walsenders();
 shut_down_in_mid_stream();
 reconnect_in_the_same_processes();

@@ -9,7 +9,7 @@ use warnings;
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Faults qw(PATIENT ways_between streaming_ok
+use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
   timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
@@ -77,6 +77,7 @@ sub outrun_walreceiver
 sub kill_in_mid_batch
 {
 	my ($when, $view, @victims) = @_;
+	return if !can_lose_packets($when, $alpha, $beta);
 	my $load = start_load($primary);
 	my $resume = outrun_walreceiver();
 	$outward->lose('ends_of_writes');
@@ -106,13 +107,17 @@ sub cut_power_of_standby
 	$beta->power_cut;
 	timeout_ok($primary, 'wal_sender_timeout', scalar @standbys, $when);
 	end_load($primary);
+	my %confirmed = confirmed($primary);
+	$load->acknowledged;
 
-	$outward->lose('rdma');
+	# Meanwhile the primary takes no connection.
+	my $postmaster = $primary->postmaster_pid;
+	$primary->signal(STOP => $postmaster);
 	$beta->boot;
 	$_->start for @standbys;
 	holds_ok($load, $when, @standbys);
-	confirmed_ok($when, confirmed($primary));
-	$outward->mend;
+	confirmed_ok($when, %confirmed);
+	$primary->signal(CONT => $postmaster);
 	return streaming_ok($primary, "$when: the standby comes back by itself", $method);
 }
 

@@ -9,8 +9,8 @@ use warnings;
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Faults qw(PATIENT ways_between start_load end_load write_locally
-  confirmed holds_ok);
+use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets start_load end_load
+  write_locally confirmed holds_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
 
@@ -42,9 +42,9 @@ END
 sub signal_server
 {
 	my ($node, $signal) = @_;
-	my $pid_file = $node->data_dir . '/postmaster.pid';
-	return $node->host->output("read -r pid <$pid_file; kill -$signal \$pid;"
-		  . " kill -$signal \$(cat /proc/\$pid/task/\$pid/children)");
+	my $pid = $node->postmaster_pid;
+	return $node->host->output(
+		"kill -$signal $pid; kill -$signal \$(cat /proc/$pid/task/$pid/children)");
 }
 
 # Do the writes of $writer change the ring of $target, whose own processes are
@@ -71,17 +71,22 @@ sub promote_unannounced
 {
 	my ($old, $new, $method) = @_;
 	$old->make_synchronous($new);
-	ok(writes_reach($old, $new), "$method: a primary's writes change its standby's ring");
+	my $unheard = can_lose_packets("$method: writes after promotion", $alpha, $beta);
+	ok(writes_reach($old, $new), "$method: a primary's writes change its standby's ring")
+	  if $unheard;
 
 	my $load = start_load($old);
-	$way_from{ $new->name }->lose('farewells');
+	$way_from{ $new->name }->lose('farewells') if $unheard;
 	$new->promote;
 	my $late = $old->start_sql('CREATE TABLE diverged ()');
 	$old->wait_for('SELECT count(*) = ' . ($load->clients + 1)
 		  . " FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
-	ok(!writes_reach($old, $new), "$method: after promotion they change no byte of it");
+	if ($unheard)
+	{
+		ok(!writes_reach($old, $new), "$method: after promotion they change no byte of it");
+		$way_from{ $new->name }->mend;
+	}
 
-	$way_from{ $new->name }->mend;
 	my %confirmed = confirmed($old);
 	cmp_ok($confirmed{ $new->name }, '<=', $new->sql("SELECT pg_last_wal_receive_lsn() - '0/0'"),
 		"$method: the old primary gets no acknowledgement beyond what was received");

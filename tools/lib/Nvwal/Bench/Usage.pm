@@ -16,7 +16,7 @@ my $TICKS_PER_SECOND = 100;    # USER_HZ
 # happened is taken again.
 sub _processes ($server)
 {
-	my $postmaster = $server->host->output([ qw(head -n 1), $server->data_dir . '/postmaster.pid' ]);
+	my $postmaster = $server->postmaster_pid;
 	my $own = "/proc/$postmaster/stat";
 	my ($before, $after, @all);
 

@@ -13,7 +13,7 @@ use Nvwal::Lab::Network;
 use Nvwal::Lab::Rdma qw(METHODS);
 use Nvwal::Lab::Wait qw(wait_until);
 
-our @EXPORT_OK = qw(PATIENT ways_between set streaming_ok
+our @EXPORT_OK = qw(PATIENT ways_between can_lose_packets set streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
   timeout_ok);
 
@@ -28,14 +28,22 @@ sub PATIENT
 		recovery_init_sync_method => 'syncfs');
 }
 
-# The Nvwal::Lab::Network there, and the one back.  Call it before any test.
+# The Nvwal::Lab::Network there, and the one back.
 sub ways_between
 {
 	my ($here, $there) = @_;
-	plan skip_all => 'only the packets of Soft-RoCE can be lost at will'
-	  if !Nvwal::Lab::Network::is_in_software($here, $there);
 	return Nvwal::Lab::Network->new(from => $here, to => $there),
 	  Nvwal::Lab::Network->new(from => $there, to => $here);
+}
+
+# Can a step that loses chosen packets run between these hosts?  If not, it is
+# reported as skipped.
+sub can_lose_packets
+{
+	my ($step, @hosts) = @_;
+	return 1 if Nvwal::Lab::Network::is_in_software(@hosts);
+	Test::More->builder->skip("$step: only Soft-RoCE can lose chosen packets");
+	return 0;
 }
 
 # Changes the settings of a running server.
@@ -136,7 +144,8 @@ sub times_logged
 }
 
 # Gives a server whose peers have fallen silent a short wal_sender_timeout or
-# wal_receiver_timeout, until that has ended as many streams.
+# wal_receiver_timeout, until that has ended as many streams.  An adapter may
+# report the silence first.
 sub timeout_ok
 {
 	my ($node, $setting, $streams, $when) = @_;
@@ -146,9 +155,13 @@ sub timeout_ok
 	}->{$setting};
 	my $name = "$when: $setting expires on " . $node->name;
 	my $expected = times_logged($node, $message) + $streams;
+	my $ended =
+	  Nvwal::Lab::Network::is_in_software($node->host)
+	  ? sub { times_logged($node, $message) >= $expected }
+	  : sub { $node->sql('SELECT count(*) FROM pg_stat_nvwal_connections') == 0 };
 
 	set($node, $setting => '3s');
-	my $expired = wait_until($name, sub { times_logged($node, $message) >= $expected });
+	my $expired = wait_until($name, $ended);
 	set($node, $setting => 0);
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	return ok($expired, $name);

@@ -5,7 +5,7 @@
 #   $way->mend;
 #
 # The loss is silent, and the sending kernel's netem does it.  An RDMA adapter
-# bypasses that, so it reaches Soft-RoCE alone.
+# bypasses that, so there the only fault is to lose all: the link is taken down.
 
 package Nvwal::Lab::Network;
 
@@ -49,7 +49,7 @@ sub new
 	return bless {%args}, $class;
 }
 
-# Can packets between these hosts be lost at will?
+# Can chosen packets between these hosts be lost?
 sub is_in_software
 {
 	my (@hosts) = @_;
@@ -62,6 +62,13 @@ sub lose
 	my ($self, $kind, $percent) = @_;
 	my $filters = $FILTERS{$kind} // croak "no packets are called \"$kind\"";
 	my $device = 'dev ' . $self->{from}->interface;
+	$faulty{$self} = $self;
+	if (!is_in_software($self->{from}))
+	{
+		croak 'an adapter can only lose all' if $kind ne 'all' || defined $percent;
+		return $self->{from}->link_down;
+	}
+
 	my $target = 'match ip dst ' . $self->{to}->address;
 	my @commands = (
 		"qdisc add $device root handle 1: prio bands 2 priomap" . ' 0' x 16,
@@ -72,7 +79,6 @@ sub lose
 		[qw(tc -batch -)],
 		root => 1,
 		stdin => join('', map { "$_\n" } @commands));
-	$faulty{$self} = $self;
 	return;
 }
 
@@ -99,6 +105,7 @@ sub mend
 {
 	my ($self) = @_;
 	delete $faulty{$self};
+	return $self->{from}->link_up if !is_in_software($self->{from});
 	$self->{from}
 	  ->output([ qw(tc qdisc del root dev), $self->{from}->interface ], root => 1);
 	return;

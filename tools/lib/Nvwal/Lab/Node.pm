@@ -46,6 +46,12 @@ sub log_text
 	return $self->{host}->output([ 'cat', $self->log_file ]);
 }
 
+sub postmaster_pid
+{
+	my ($self) = @_;
+	return 0 + $self->{host}->output([ qw(head -n 1), $self->data_dir . '/postmaster.pid' ]);
+}
+
 sub connstr
 {
 	my ($self) = @_;
