@@ -34,6 +34,7 @@ sub run ($bench)
 	my @results =
 	  map { $bench->pgbench(inserts('replica', $_), \@servers)->note("The CPU is the primary's alone.") }
 	  1, 8;
+	$_->target(commits_per_second => 'ring', 'pg_receivewal', at_least => 2) for @results;
 
 	# The replicas end with their primaries, and so before their directories do.
 	$_->stop for @servers;
