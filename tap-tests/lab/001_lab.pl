@@ -61,6 +61,8 @@ sleep;
 END
 for my $signal (qw(INT TERM KILL USR1))
 {
+	# A shell's background jobs inherit it ignored.
+	local $SIG{INT} = 'DEFAULT';
 	my $pid = fork() // die "could not fork: $!";
 	exec $^X, '-e', $program if $pid == 0;
 	my @qemus;
@@ -68,6 +70,7 @@ for my $signal (qw(INT TERM KILL USR1))
 		sub { (@qemus = qemus_of($pid)) == 2 });
 
 	kill $signal, $pid;
+	wait_until('the program has ended', sub { !is_alive($pid) });
 	waitpid($pid, 0);
 	my $ending = $signal eq 'USR1' ? 'dies' : "gets SIG$signal";
 	isnt($?, 0, "a program that $ending reports failure");
