@@ -8,7 +8,6 @@ use v5.36;
 use parent 'Nvwal::Lab::Node';
 
 use Nvwal::Bench::Contenders qw(contender);
-use Nvwal::Lab::Wait qw(time_limit);
 
 # The same for everyone.  No checkpoint or vacuum falls inside a run.
 my %SETTINGS = (
@@ -132,17 +131,7 @@ sub allow_replication ($self, $from)
 
 sub start ($self)
 {
-	my $result = $self->host->run(
-		[
-			$self->program('pg_ctl'), 'start',
-			'--pgdata=' . $self->data_dir,
-			'--log=' . $self->log_file,
-			'--timeout=' . time_limit()
-		]);
-
-	die "\"$self->{label}\" did not start:\n"
-	  . $self->host->run([ 'tail', $self->log_file ])->{stdout} . "\n"
-	  if $result->{status} != 0;
+	$self->SUPER::start;
 	return $self;
 }
 

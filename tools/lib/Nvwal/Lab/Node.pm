@@ -162,12 +162,15 @@ sub configure
 		sort keys %settings);
 }
 
+# How the host is to find one of this server's programs: by default, in its PATH.
+sub program { my (undef, $name) = @_; return $name; }
+
 sub _pg_ctl
 {
 	my ($self, @arguments) = @_;
 	my $result = $self->{host}->run(
 		[
-			'pg_ctl', @arguments,
+			$self->program('pg_ctl'), @arguments,
 			-D => $self->data_dir,
 			'--timeout' => int(time_limit() * 0.9)
 		]);

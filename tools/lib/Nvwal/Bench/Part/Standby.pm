@@ -21,6 +21,7 @@ sub _rdma_settings ($transport, $near)
 {
 	return { nvwal_rdma_listen => $near->host->address },
 	  {
+		nvwal_rdma_listen => '',
 		nvwal_transport => 'rdma',
 		nvwal_rdma_direct_write => $transport eq 'direct_write' ? 'on' : 'off'
 	  };
@@ -41,7 +42,7 @@ sub _start_pair ($bench, $contender)
 		role => 'standby',
 		site => $far,
 		devdax => $far->{devdax},
-		settings => { %{ $receiving // {} }, $receiving ? (nvwal_rdma_listen => '') : () });
+		settings => $receiving);
 
 	return $primary->pair_with($standby->start_following($primary))
 	  ->warm_up($bench->option('ring-size'));
