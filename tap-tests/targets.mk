@@ -12,7 +12,7 @@ check-unit: all ## Run the unit tests, also under AddressSanitizer and UBSan
 check-fuzz: all ## Fuzz the parsers (FUZZ_RUNS=200000 inputs each, SEED=1)
 	@$(NEED) clang libclang-rt-dev
 	@$(NVWAL_MAKE) fuzzers
-	@$(UNPRIVILEGED) fuzz prove --exec tap-tests/run-one tap-tests/fuzz/fuzz.pl
+	@NVWAL_TEST_WAITS=0 $(UNPRIVILEGED) fuzz prove --exec tap-tests/run-one tap-tests/fuzz/fuzz.pl
 
 check-model: ## Search every state of a model of the RDMA protocol with spin
 	@$(NEED) spin gcc libc6-dev perl libipc-run-perl

@@ -5,6 +5,7 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
+use Nvwal::Lab::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;
@@ -57,11 +58,19 @@ for my $round (1 .. 3)
 }
 $replica->catch_up_with($primary);
 
-# With room in the ring, a disk that stands still holds up no commit.
+# With room in the ring, a disk that stands still holds up no commit.  The
+# clients wait meanwhile, since on a fast machine they would take all the room.
+$load->signal('STOP');
 $primary->sql('CREATE TABLE last (words text)');
+my $segment = $primary->sql('SELECT pg_walfile_name(pg_switch_wal() - 1)');
+wait_until("$segment is drained", sub { -e $replica->folder . "/$segment" });
 append_to_file("$faults/sync_hangs", '');
 $primary->sql("SELECT pg_switch_wal(); INSERT INTO last VALUES ('first words')") for 1 .. 2;
 $primary->sql("INSERT INTO last VALUES ('famous last words')");
+
+my $held = () = $load->held_by($primary);
+$load->signal('CONT');
+$load->wait_for_commits($held + 100);
 
 $replica->finish('KILL');
 $primary->crash;

@@ -15,6 +15,13 @@ use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 use Time::HiRes qw(usleep);
 
+# tap-tests/time-limit sends this to a test that hangs.  Show where it did.
+INIT
+{
+	## no critic (RequireLocalizedPunctuationVars)
+	$SIG{TERM} = sub { diag(Carp::longmess('terminated')); die "terminated\n" };
+}
+
 sub mode ()
 {
 	return $ENV{NVWAL_TEST_MODE} // 'direct';

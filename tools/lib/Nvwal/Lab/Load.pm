@@ -45,6 +45,7 @@ sub start
 }
 
 sub clients { my ($self) = @_; return $self->{clients}; }
+sub signal { my ($self, $name) = @_; return $self->{pgbench}->signal($name); }
 
 sub _payload
 {
