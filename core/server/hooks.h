@@ -15,6 +15,16 @@
 #include "nodes/primnodes.h"
 #include "storage/waiteventset.h"
 
+/*
+ * How often a flush looks at a lock that it is waiting for, before it sleeps.
+ * That takes a few microseconds: less than a sleep and a wake-up, and more than
+ * the holder usually needs.
+ */
+#define NVWAL_SPINS 256
+
+/* How long replay must be idle before it has its position reported specially. */
+#define NVWAL_REPLAY_REPORT_DELAY_MS 10L
+
 /* core/server/startup.c */
 extern PGDLLIMPORT bool NvwalEnabled; /* there is a ring */
 extern PGDLLIMPORT bool NvwalDirect;  /* and the WAL buffers are its pages */

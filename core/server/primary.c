@@ -17,7 +17,14 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/lwlock.h"
+#include "storage/spin.h"
 #include "utils/wait_event.h"
+
+/* An attempt takes the lock's cache line from its holder. */
+#define SPINS_PER_ATTEMPT 8
+
+/* Linux's default fault_around_bytes */
+#define FAULT_AROUND ((uint64) 64 * 1024)
 
 /* In direct mode, the buffer of the page that "position" is on. */
 char *
@@ -80,6 +87,25 @@ persist(const char *buffers, XLogRecPtr start, XLogRecPtr end)
 }
 
 /*
+ * Take NvwalFlushLock, unless its holder makes that needless or we have to sleep.
+ * It is held for far less time than a sleep and a wake-up take, so spin first.
+ */
+static bool
+lock_for_flush(XLogRecPtr upto)
+{
+	for (int spins = 0; spins < NVWAL_SPINS; spins += SPINS_PER_ATTEMPT)
+	{
+		if (LWLockConditionalAcquire(NvwalFlushLock, LW_EXCLUSIVE))
+			return true;
+		for (int i = 0; i < SPINS_PER_ATTEMPT; i++)
+			SPIN_DELAY();
+		if (NvwalRingDurable(&NvwalServerRing) >= upto)
+			return false;
+	}
+	return LWLockAcquireOrWait(NvwalFlushLock, LW_EXCLUSIVE);
+}
+
+/*
  * Make as much of the WAL below "upto" durable as the ring has room for, or
  * wait for whoever is doing the same.
  */
@@ -89,7 +115,7 @@ flush_staged(const char *buffers, XLogRecPtr upto)
 	XLogRecPtr start;
 	XLogRecPtr limit;
 
-	if (!LWLockAcquireOrWait(NvwalFlushLock, LW_EXCLUSIVE))
+	if (!lock_for_flush(upto))
 		return;
 	start = NvwalRingDurable(&NvwalServerRing);
 	limit = NvwalRingLimit(&NvwalServerRing);
@@ -99,6 +125,23 @@ flush_staged(const char *buffers, XLogRecPtr upto)
 
 	if (limit < upto)
 		NvwalMakeRoom(Min(limit, upto - NvwalServerRing.capacity + XLOG_BLCKSZ));
+}
+
+/*
+ * Without huge_pages, a process faults on its first store to each 4kB of the WAL
+ * buffers, under an insertion lock that others' flushes wait for.  A read maps
+ * 64kB at once, so read ahead as a transaction commits.  A session that
+ * commits only once has no use for that.
+ */
+static void
+map_buffers_ahead(const char *buffers, XLogRecPtr position)
+{
+	static XLogRecPtr last = InvalidXLogRecPtr;
+	uint64 buffers_size = (uint64) XLOGbuffers * XLOG_BLCKSZ;
+
+	if (!XLogRecPtrIsInvalid(last) && last / FAULT_AROUND != position / FAULT_AROUND)
+		(void) *(const volatile char *) &buffers[(position + 2 * FAULT_AROUND) % buffers_size];
+	last = position;
 }
 
 /*
@@ -120,6 +163,8 @@ NvwalFlushWAL(XLogRecPtr upto, const char *buffers)
 			flush_staged(buffers, upto);
 		durable = NvwalRingDurable(&NvwalServerRing);
 	}
+	if (!NvwalDirect)
+		map_buffers_ahead(buffers, durable);
 	NvwalDrainerNudge(before, durable);
 	return durable;
 }
