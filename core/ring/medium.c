@@ -217,7 +217,8 @@ has_room(int fd, size_t bytes)
 /*
  * Give the file all its blocks now: a store into a hole on a full disk raises
  * SIGBUS.  Write the new ones too, because the first store into an unwritten
- * block would cost a file system transaction on the commit path.
+ * block would cost a file system transaction on the commit path.  In memory
+ * there are no transactions.
  */
 static bool
 allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
@@ -234,7 +235,9 @@ allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
 	errno = has_room(medium->fd, length - medium->length)
 		? posix_fallocate(medium->fd, from, (off_t) length - from)
 		: ENOSPC;
-	if (errno == 0 && pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0)
+	if (errno == 0 &&
+		(is_in_memory(medium->fd) ||
+		 pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0))
 		return true;
 
 	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
@@ -247,10 +250,11 @@ allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
 /*
  * Each process faults the mapping in for itself, so small pages put a fault on
  * the commit path every 4kB.  DAX mappings get huge pages by alignment; tmpfs
- * has to be asked, and may decline.
+ * has to be asked, and may decline.  That copies the file, so it is only for
+ * those whom commits wait for.
  */
-static void
-ask_for_huge_pages(const NvwalMedium *medium)
+void
+NvwalMediumAskForHugePages(const NvwalMedium *medium)
 {
 #ifdef MADV_COLLAPSE
 	if (medium->kind == NVWAL_MEDIUM_EMULATED && is_in_memory(medium->fd))
@@ -284,11 +288,8 @@ NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not shrink ring \"%s\": %m", medium->path);
 
 	/* The file's size and name must be durable before anything relies on it. */
-	if (!NvwalSyncFile(medium->fd, medium->path, err) || !NvwalSyncParent(medium->path, err) ||
-		(length != medium->length && !map(medium, err)))
-		return false;
-	ask_for_huge_pages(medium);
-	return true;
+	return NvwalSyncFile(medium->fd, medium->path, err) && NvwalSyncParent(medium->path, err) &&
+		(length == medium->length || map(medium, err));
 }
 
 void

@@ -39,6 +39,7 @@ typedef struct NvwalMedium
 
 extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
 extern bool NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err);
+extern void NvwalMediumAskForHugePages(const NvwalMedium *medium);
 extern void NvwalMediumClose(NvwalMedium *medium);
 extern void NvwalMediumAbandon(NvwalMedium *medium);
 extern const char *NvwalMediumName(const NvwalMedium *medium);

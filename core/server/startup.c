@@ -51,6 +51,7 @@ claim_ring(NvwalClaim *claim)
 	NvwalServerRing.shared = &NvwalCtl->ring;
 	if (!NvwalClaimRing(&NvwalServerRing, claim, &err))
 		NvwalReport(FATAL, &err);
+	NvwalMediumAskForHugePages(&NvwalServerRing.medium);
 
 	NvwalCtl->backup_label = claim->backup_label;
 	NvwalCtl->recovered_from = claim->recovered_from;

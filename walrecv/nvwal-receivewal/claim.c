@@ -135,7 +135,10 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	}
 	ring.medium.created = false;
 	if (first)
+	{
+		NvwalMediumAskForHugePages(&ring.medium);
 		announce_ring();
+	}
 
 	/* An earlier owner's high-water mark says nothing about this folder. */
 	if (!FolderHolds(&segments, &shared.state.high_water))
