@@ -5,7 +5,7 @@ package Nvwal::Bench::Contenders;
 use v5.36;
 
 use Exporter 'import';
-our @EXPORT_OK = qw(contender default_mode MODES SIX);
+our @EXPORT_OK = qw(contender MODES SIX);
 
 my %CONTENDERS = (
 	'disk' => { install => 'stock' },
@@ -13,6 +13,7 @@ my %CONTENDERS = (
 	'ceiling' => { install => 'stock', settings => { synchronous_commit => 'off' } },
 	'unlogged' => { install => 'stock', unlogged => 1 },
 	'ring off' => { install => 'nvwal' },
+	'defaults' => { install => 'nvwal', ring => 1 },
 	map { $_ => { install => 'nvwal', ring => 1, settings => { nvwal_insert_mode => $_ } } }
 	  MODES());
 
@@ -22,17 +23,6 @@ sub SIX { return 'disk', 'same medium', 'ceiling', 'unlogged', MODES; }
 sub contender ($name)
 {
 	return $CONTENDERS{$name} // die "there is no contender \"$name\"\n";
-}
-
-# The targets are for the mode that the build under test has by default.
-sub default_mode ($site)
-{
-	my $server = $site->server('ring off', label => 'defaults')->create;
-
-	$server->start;
-	my $mode = $server->sql("SELECT boot_val FROM pg_settings WHERE name = 'nvwal_insert_mode'");
-	$site->clear;
-	return $mode;
 }
 
 1;

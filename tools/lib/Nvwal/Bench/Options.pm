@@ -9,13 +9,13 @@ use Getopt::Long qw(GetOptionsFromArray);
 my $USAGE = <<'END';
 Usage: make bench [BENCH_ARGS="OPTION..."]
 
-  --full           every workload and contender, with more rounds (over an hour);
+  --full           every workload and contender, with more rounds (about an hour);
                    without it, a sample of each part (under ten minutes)
   --only=PART,...  only these parts:
 %s
-  --rounds=N       rounds for each workload (3; with --only 9; with --full 15);
-                   long workloads stop at 7
-  --seconds=N      length of one run of pgbench (1)
+  --rounds=N       rounds for each workload (3; with --only or --full 7); long
+                   workloads stop at 5
+  --seconds=N      each contender's time in a round of pgbench (1)
   --scale=N        scale of TPC-B (10; with --full 50)
   --ring-size=MB   size of the rings (256)
   --bulk-size=MB   WAL that a long workload writes (160; with --full 640); the
@@ -37,7 +37,7 @@ The exit status is 0 if every part ran, whether or not its targets were met.
 END
 
 my %QUICK = (rounds => 3, scale => 10, 'bulk-size' => 160);
-my %FULL = (rounds => 15, scale => 50, 'bulk-size' => 640);
+my %FULL = (rounds => 7, scale => 50, 'bulk-size' => 640);
 my %ALWAYS =
   (seconds => 1, 'ring-size' => 256, transport => 'tcp', 'machine-stock' => '/usr/local/nvwal-stock');
 my %LEAST = (rounds => 1, seconds => 1, scale => 1, 'ring-size' => 2, 'bulk-size' => 20);
@@ -98,7 +98,7 @@ sub parse ($parts, @arguments)
 		exit 0;
 	}
 
-	my %option = (%ALWAYS, $given{full} ? %FULL : (%QUICK, $given{only} ? (rounds => 9) : ()), %given);
+	my %option = (%ALWAYS, $given{full} ? %FULL : (%QUICK, $given{only} ? (rounds => $FULL{rounds}) : ()), %given);
 	$option{only} = [ $given{only} ? map { split /,/ } @{ $given{only} } : map { $_->{name} } @$parts ];
 	_check($parts, %option);
 	return %option;

@@ -11,9 +11,8 @@ use Exporter 'import';
 use List::Util qw(max min);
 
 use Nvwal::Bench::Statistics qw(quantiles);
-use Nvwal::Bench::Usage qw(cpu_seconds);
 
-our @EXPORT_OK = qw(latencies rate_of start_pgbench throughput);
+our @EXPORT_OK = qw(latencies outcome_of rate_of start_pgbench tidy_up);
 
 sub start_pgbench ($server, $workload, $seconds, @options)
 {
@@ -24,7 +23,7 @@ sub start_pgbench ($server, $workload, $seconds, @options)
 			qw(pgbench --no-vacuum --protocol=prepared),
 			"--client=$workload->{clients}",
 			"--jobs=$threads",
-			$workload->{transactions} ? "--transactions=$workload->{transactions}" : "--time=$seconds",
+			"--time=$seconds",
 			$workload->{script} ? '--file=-' : (),
 			@{ $workload->{options} // [] },
 			@options, $server->connstr
@@ -33,7 +32,7 @@ sub start_pgbench ($server, $workload, $seconds, @options)
 }
 
 # Waits for a run, and returns its transactions per second and their number.
-sub _outcome ($job)
+sub outcome_of ($job)
 {
 	my $output = $job->output;
 	my ($count) = $output =~ /^number of transactions actually processed: (\d+)/m;
@@ -45,26 +44,12 @@ sub _outcome ($job)
 
 sub rate_of ($job)
 {
-	return (_outcome($job))[0];
+	return (outcome_of($job))[0];
 }
 
-sub _settle ($server, $workload)
+sub tidy_up ($server, $workload)
 {
 	return $server->settle($workload->{tidy_up} // 'TRUNCATE t');
-}
-
-# The CPU time runs to the end of the checkpoint, so that work which a contender
-# puts off, such as the drain, is counted.
-sub throughput ($server, $workload, $seconds)
-{
-	my $commits = $workload->{commits} // 1;
-	my $cpu = cpu_seconds($server);
-	my ($rate, $count) = _outcome(start_pgbench($server, $workload, $seconds));
-
-	_settle($server, $workload);
-	return
-	  commits_per_second => $commits * $rate,
-	  cpu_us_per_commit => 1e6 * (cpu_seconds($server) - $cpu) / ($commits * $count);
 }
 
 # Every transaction is logged, to tmpfs, where it cannot delay anyone's fsync.
@@ -73,10 +58,10 @@ sub latencies ($server, $workload, $seconds)
 	my $log = $server->site->{logs} . '/latency';
 	my %latency;
 
-	_outcome(start_pgbench($server, $workload, $seconds, '--log', "--log-prefix=$log"));
+	outcome_of(start_pgbench($server, $workload, $seconds, '--log', "--log-prefix=$log"));
 	my $times =
 	  $server->host->output([ 'sh', '-ec', 'cut -d " " -f 3 "$0".*; rm "$0".*', $log ]);
-	_settle($server, $workload);
+	tidy_up($server, $workload);
 	@latency{qw(latency_p50_us latency_p99_us latency_worst_us)} =
 	  quantiles([ split ' ', $times ], 0.5, 0.99, 1);
 	return %latency;

@@ -32,15 +32,25 @@ sub figures ($self, $metric) { return $self->{figures}{$metric}; }
 # progress line) and prepare (called before each round).
 sub measure ($self, $rounds, $trial, %options)
 {
+	my $round = sub {
+		map { $_->label => { $trial->($_) } } shuffle @{ $self->{servers} };
+	};
+
+	return $self->measure_together($rounds, $round, %options);
+}
+
+# The same, with a $trial of the whole round, which returns labels and their figures.
+sub measure_together ($self, $rounds, $trial, %options)
+{
 	print STDERR "  $self->{workload}: ", $options{what} // 'round';
 	for my $round (1 .. $rounds)
 	{
 		print STDERR " $round";
 		$options{prepare}->() if $options{prepare};
-		for my $server (shuffle @{ $self->{servers} })
+		my %figures = $trial->();
+		while (my ($label, $figure) = each %figures)
 		{
-			my %figure = $trial->($server);
-			push @{ $self->{figures}{$_}{ $server->label } }, 0 + $figure{$_} for keys %figure;
+			push @{ $self->{figures}{$_}{$label} }, 0 + $figure->{$_} for keys %$figure;
 		}
 	}
 	print STDERR "\n";

@@ -8,27 +8,33 @@ use List::Util qw(min uniq);
 use POSIX qw(ceil);
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
-use Nvwal::Bench::Contenders qw(default_mode SIX);
-use Nvwal::Bench::Pgbench qw(latencies throughput);
+use Nvwal::Bench::Contenders qw(SIX);
+use Nvwal::Bench::Pgbench qw(latencies);
 use Nvwal::Bench::Result;
 use Nvwal::Bench::Site;
+use Nvwal::Bench::Turns qw(rates_in_turns);
 use Nvwal::Bench::Workloads qw(SCHEMA);
 
-my $MOST_LONG_ROUNDS = 7;
+my $MOST_LONG_ROUNDS = 5;
 
 sub new ($class, %option)
 {
 	my $site = Nvwal::Bench::Site->this_machine($option{pmem});
 	my @pair =
 	  $option{machines} ? Nvwal::Bench::Site->lab_machines($option{'machine-stock'}) : ($site) x 2;
+	my $self = bless { option => \%option, site => $site, pair => \@pair }, $class;
 
-	return bless { option => \%option, site => $site, pair => \@pair, mode => default_mode($site) },
-	  $class;
+	# The targets are for the mode that this build has by default.  Asking for it
+	# also shows, before any part, whether the medium can hold a ring at all.
+	@$self{qw(mode medium)} = @{ $self->server('defaults')->create->start->ring }{qw(mode medium)};
+	$site->clear;
+	return $self;
 }
 
 sub option ($self, $name) { return $self->{option}{$name}; }
 sub site ($self) { return $self->{site}; }
 sub mode ($self) { return $self->{mode}; }
+sub medium ($self) { return $self->{medium}; }
 
 # The sites of a primary and of its synchronous standby.
 sub pair ($self) { return @{ $self->{pair} }; }
@@ -64,23 +70,22 @@ sub start_source ($self, $contender, $from, %args)
 	return $self->server($contender, %args)->create->allow_replication($from)->start->define(SCHEMA);
 }
 
-# Rates and CPU in every round, and latencies in a third as many further rounds.
-# Options: rounds, seconds, latency_rounds, and before_run, which is given the server.
+# Rates and CPU in every round, and latencies in a quarter as many further rounds.
+# Options: rounds, seconds, latency_rounds, and prepare, which is called before each round.
 sub pgbench ($self, $workload, $servers, %options)
 {
 	my ($rounds, $seconds) = map { $options{$_} // $self->option($_) } qw(rounds seconds);
 	my $result = Nvwal::Bench::Result->new($workload->{name}, @$servers);
-	my $trial = sub ($run) {
-		return sub ($server) {
-			$options{before_run}->($server) if $options{before_run};
-			return $run->($server, $workload, $seconds);
-		};
-	};
+	my $logged = $workload->{for_latency} // $workload;
 
-	$result->note("A latency is that of $workload->{commits} commits.") if $workload->{commits};
-	$result->measure($rounds, $trial->(\&throughput));
-	return $result->measure($options{latency_rounds} // ceil($rounds / 3),
-		$trial->(\&latencies), what => 'latency round');
+	$result->note("A latency is that of $logged->{commits} commits.") if $logged->{commits};
+	$result->measure_together($rounds, sub { rates_in_turns($servers, $workload, $seconds) },
+		%options{prepare});
+	return $result->measure(
+		$options{latency_rounds} // ceil($rounds / 4),
+		sub ($server) { latencies($server, $logged, $seconds) },
+		what => 'latency round',
+		%options{prepare});
 }
 
 # Gives the default mode's commit rate a least ratio to each rival, in pairs.

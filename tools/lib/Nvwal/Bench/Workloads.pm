@@ -1,8 +1,8 @@
 # The schema and the workloads that several parts share.
 #
 # A workload has a name, clients, and either a script or pgbench's options.  It
-# may have commits (for each transaction of pgbench), transactions (to run in
-# place of a time) and tidy_up (SQL for after each run).
+# may have commits (for each transaction of pgbench), for_latency (a workload
+# to run in its place for those) and tidy_up (SQL for after each run).
 
 package Nvwal::Bench::Workloads;
 
@@ -11,29 +11,28 @@ use v5.36;
 use Exporter 'import';
 our @EXPORT_OK = qw(commit_loop fill inserts SCHEMA);
 
-my $COMMITS_PER_CALL = 100;
-
 sub SCHEMA
 {
-	return <<~"SQL";
+	return <<~'SQL';
 		CREATE TABLE t (n int, filler text);
-		CREATE PROCEDURE commit_loop(commits int = $COMMITS_PER_CALL) LANGUAGE plpgsql AS \$\$ BEGIN
+		CREATE PROCEDURE commit_loop(commits int) LANGUAGE plpgsql AS $$ BEGIN
 			FOR i IN 1..commits LOOP
 				INSERT INTO t VALUES (i, 'nineteen bytes here');
 				COMMIT;
 			END LOOP;
-		END \$\$;
+		END $$;
 		SQL
 }
 
+sub _calls ($commits)
+{
+	return { script => "CALL commit_loop($commits)", clients => 1, commits => $commits };
+}
+
+# Long calls leave the client out of the rate; short ones give enough latencies.
 sub commit_loop ($name)
 {
-	return {
-		name => $name,
-		script => 'CALL commit_loop()',
-		clients => 1,
-		commits => $COMMITS_PER_CALL
-	};
+	return { name => $name, %{ _calls(1000) }, for_latency => _calls(100) };
 }
 
 # A row's bytes are its integer, and its text with a header of one byte or four.

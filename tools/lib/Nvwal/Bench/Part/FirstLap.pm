@@ -1,31 +1,34 @@
-# The first lap of a new ring.  Every run has a new cluster, so stock has no
+# The first lap of a new ring.  Every round has a new cluster, so stock has no
 # segments to recycle either.
 
 package Nvwal::Bench::Part::FirstLap;
 
 use v5.36;
 
-use List::Util qw(min);
+use List::Util qw(max);
 
 use Nvwal::Bench::Workloads qw(commit_loop SCHEMA);
 
-my $MOST_WAL_PER_COMMIT = 160;
-my $CALLS_PER_SECOND = 1000;
+# A second of the procedure writes less than this.
+my $MOST_MB_PER_SECOND = 100;
 
-sub _renew ($server)
+sub _renew (@servers)
 {
-	$server->remove;
-	return $server->create->start->define(SCHEMA);
+	for my $server (@servers)
+	{
+		$server->remove;
+		$server->create->start->define(SCHEMA);
+	}
+	return;
 }
 
 sub run ($bench)
 {
-	my @servers = map { $bench->server($_) } $bench->contenders('same medium');
-	my $workload = commit_loop('first lap');
-	my $lap = ($bench->option('ring-size') << 20) / ($MOST_WAL_PER_COMMIT * $workload->{commits});
+	my $ring_mb = max($bench->option('ring-size'), $MOST_MB_PER_SECOND * $bench->option('seconds'));
+	my @servers = map { $bench->server($_, ring_mb => $ring_mb) } $bench->contenders('same medium');
 
-	$workload->{transactions} = int min($lap, $CALLS_PER_SECOND * $bench->option('seconds'));
-	return $bench->at_least($bench->pgbench($workload, \@servers, before_run => \&_renew),
+	return $bench->at_least(
+		$bench->pgbench(commit_loop('first lap'), \@servers, prepare => sub { _renew(@servers) }),
 		'same medium' => 1);
 }
 

@@ -53,7 +53,7 @@ sub _per_commit ($counter, $server)
 # The call leaves behind what only the first one has to do.
 sub _prepare ($server)
 {
-	$server->create->start->define(SCHEMA . 'CALL commit_loop()')->stop;
+	$server->create->start->define(SCHEMA . "CALL commit_loop($FEW)")->stop;
 	return $server;
 }
 

@@ -4,6 +4,8 @@ package Nvwal::Bench::Part::Tpcb;
 
 use v5.36;
 
+use POSIX qw(ceil);
+
 my $TIDY_UP = 'TRUNCATE pgbench_history; VACUUM pgbench_branches, pgbench_tellers';
 
 sub _workloads ($name, $scripts, @clients)
@@ -20,7 +22,7 @@ sub _workloads ($name, $scripts, @clients)
 # Connecting and filling each backend's caches would take all of a short run.
 sub _measure ($bench, $workload, $servers)
 {
-	my $stretch = 1 + int($workload->{clients} / 50);
+	my $stretch = ceil(sqrt($workload->{clients} / 36));
 	my $seconds = $stretch * $bench->option('seconds');
 
 	return $bench->pgbench(
