@@ -26,7 +26,7 @@ sub start_pgbench ($server, $workload, $seconds, @options)
 			"--time=$seconds",
 			$workload->{script} ? '--file=-' : (),
 			@{ $workload->{options} // [] },
-			@options, $server->connstr
+			@options, $server->connstr . ' application_name=pgbench'
 		],
 		stdin => $workload->{script});
 }

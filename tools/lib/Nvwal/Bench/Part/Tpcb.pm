@@ -25,6 +25,8 @@ sub _measure ($bench, $workload, $servers)
 	my $stretch = ceil(sqrt($workload->{clients} / 36));
 	my $seconds = $stretch * $bench->option('seconds');
 
+	# Or else the tables that were made last would be the best cached.
+	$_->host->output([ 'sh', '-c', 'cat "$0"/base/*/* >/dev/null', $_->data_dir ]) for @$servers;
 	return $bench->pgbench(
 		$workload, $servers,
 		seconds => $seconds,
