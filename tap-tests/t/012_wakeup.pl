@@ -54,5 +54,17 @@ none_stalls(60, 'a minute of synchronous commits from one client');
 # The walsender reads the clock between looking for WAL and going to sleep.
 append_to_file("$faults/slow_sender", '');
 none_stalls(2, 'commits that land just before the walsender sleeps');
+unlink "$faults/slow_sender";
+
+# Replay's position goes with the next acknowledgement, or alone if none follows.
+$standby->sql('SELECT pg_wal_replay_pause()');
+$standby->wait_until("pg_get_wal_replay_pause_state() = 'paused'");
+$primary->sql('INSERT INTO t VALUES (0)');
+my $end = $primary->lsn('flush');
+$standby->sql('SELECT pg_wal_replay_resume()');
+$standby->wait_until("pg_last_wal_replay_lsn() >= '$end'");
+sleep $stalled_ms / 1000;
+is($primary->sql("SELECT replay_lsn >= '$end' FROM pg_stat_replication"),
+	't', 'an idle standby reports how far it has replayed');
 
 done_testing();
