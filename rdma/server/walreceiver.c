@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlogrecovery.h"
 #include "core/ring/records.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
@@ -163,11 +164,12 @@ NvwalRdmaReplyWith(const char *message, int length)
 
 	/*
 	 * Acknowledge first.  If that granted nothing, no batch will come to prompt
-	 * the next grant, so wait for room and send it now.
+	 * the next grant, so wait for room and send it now.  Replay need not wait too.
 	 */
 	send_reply(&reply);
 	if (full)
 	{
+		WakeupRecovery();
 		NvwalReceiverMakeRoom();
 		send_reply(&reply);
 	}
