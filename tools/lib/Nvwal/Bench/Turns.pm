@@ -2,6 +2,7 @@
 #
 # A machine's speed changes from one second to the next.  So each contender's
 # pgbench lives for the whole round, and is stopped while it is another's turn.
+# So are its background processes, whose work would otherwise slow the others.
 
 package Nvwal::Bench::Turns;
 
@@ -38,6 +39,19 @@ sub _await_backends ($run, $count, $condition)
 	return;
 }
 
+sub _background_pids ($server)
+{
+	return split ' ',
+	  $server->sql('SELECT pid FROM pg_stat_activity WHERE backend_type IN '
+		  . q{('background writer', 'walwriter', 'nvwal drainer', 'startup')});
+}
+
+sub _signal_background ($run, $signal)
+{
+	$_->{server}->signal($signal, "@{ $_->{pids} }") for @{ $run->{background} };
+	return;
+}
+
 # What the server still has in hand belongs to this turn, unless it is waiting
 # for a client that is now stopped, or for a walsender that has missed its wake-up.
 sub _end_turn ($run)
@@ -47,13 +61,15 @@ sub _end_turn ($run)
 		q{state = 'active' AND coalesce(wait_event, '') NOT IN }
 		  . q{('ClientRead', 'transactionid', 'tuple', 'SyncRep')});
 	$run->{stopped_at} = _now();
+	_signal_background($run, 'STOP');
 	return;
 }
 
 sub _begin_turn ($run)
 {
-	$run->{job}->signal('CONT');
+	_signal_background($run, 'CONT');
 	$run->{stopped_for} += _now() - $run->{stopped_at};
+	$run->{job}->signal('CONT');
 	return;
 }
 
@@ -62,6 +78,8 @@ sub _start ($server, $workload)
 {
 	my $run = { server => $server, cpu => cpu_seconds($server), stopped_for => 0 };
 
+	$run->{background} =
+	  [ map { +{ server => $_, pids => [ _background_pids($_) ] } } $server->with_standby ];
 	$run->{job} = start_pgbench($server, $workload, 24 * 3600);
 	_await_backends($run, $workload->{clients}, "query <> ''");
 	_end_turn($run);
@@ -75,6 +93,7 @@ sub _finish ($run)
 	my ($rate, $count) = outcome_of($run->{job});
 
 	@$run{qw(transactions seconds)} = ($count, $count / $rate - $run->{stopped_for});
+	_signal_background($run, 'STOP');
 	return;
 }
 
@@ -84,6 +103,7 @@ sub _figures ($run, $workload)
 {
 	my $commits = $run->{transactions} * ($workload->{commits} // 1);
 
+	_signal_background($run, 'CONT');
 	tidy_up($run->{server}, $workload);
 	return {
 		commits_per_second => $commits / $run->{seconds},

@@ -37,11 +37,18 @@ sub _parse ($line)
 	return { pid => $pid, parent => $fields[1], ticks => sum0 @fields[ 11 .. 14 ] };
 }
 
+# The session in which the benchmark watches the server is left out.
+sub _ticks ($server)
+{
+	my $watcher = $server->sql('SELECT pg_backend_pid()');
+
+	return sum0 map { $_->{ticks} } grep { $_->{pid} != $watcher } _processes($server);
+}
+
 # User and system time, that of ended backends and of the standby included.
 sub cpu_seconds ($server)
 {
-	return sum0(map { $_->{ticks} } map { _processes($_) } $server->with_standby) /
-	  $TICKS_PER_SECOND;
+	return sum0(map { _ticks($_) } $server->with_standby) / $TICKS_PER_SECOND;
 }
 
 sub memory_kb ($server)
