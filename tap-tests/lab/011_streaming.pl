@@ -222,27 +222,12 @@ for my $name (@RDMA)
 
 # FIRST and ANY.  Stopping a walsender silences a stream of any kind at once.
 
-# One that was stopped while it held a lock would hold up the others.
-sub stop_while_idle
-{
-	my ($pid) = @_;
-	my $idle = "SELECT wait_event = 'WalSenderMain' FROM pg_stat_activity WHERE pid = $pid";
-	return wait_until(
-		'a walsender is stopped between batches',
-		sub {
-			$primary->signal(STOP => $pid);
-			return 1 if $primary->sql($idle) eq 't';
-			$primary->signal(CONT => $pid);
-			return 0;
-		});
-}
-
 sub while_silent
 {
 	my ($outcome, @silent) = @_;
 	my %heard = map { $_ => 'flush_lsn' } @ALL;
 	delete @heard{@silent};
-	stop_while_idle($_) for @sender{@silent};
+	$primary->stop_sender($_) for @sender{@silent};
 	my $as_expected =
 	  only_held_commits_wait($outcome eq 'waits' ? ([], ['on']) : (['on'], []), %heard);
 	$primary->signal(CONT => "@sender{@silent}");

@@ -100,7 +100,7 @@ $beta->sql('CREATE TABLE unreplicated ()');
 start_load($beta);
 
 # With the walsenders stopped, a commit that did not wait for them would be lost.
-kill STOP => split /\n/, $beta->sql('SELECT pid FROM pg_stat_replication');
+$beta->stop_sender($_) for split /\n/, $beta->sql('SELECT pid FROM pg_stat_replication');
 $beta->sql('SET synchronous_commit = local; INSERT INTO unreplicated DEFAULT VALUES');
 $beta->host->power_cut;
 ok(-e $beta->data_dir . '/pg_wal/nvwal_marker', 'its directory still needs its ring');

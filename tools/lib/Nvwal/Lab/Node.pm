@@ -279,6 +279,21 @@ sub signal
 	return;
 }
 
+# Stops a walsender between batches.  One that held a lock would hold up commits.
+sub stop_sender
+{
+	my ($self, $pid) = @_;
+	my $idle = "SELECT wait_event = 'WalSenderMain' FROM pg_stat_activity WHERE pid = $pid";
+	return wait_until(
+		'a walsender is stopped between batches',
+		sub {
+			$self->signal(STOP => $pid);
+			return 1 if $self->sql($idle) eq 't';
+			$self->signal(CONT => $pid);
+			return 0;
+		});
+}
+
 # The end of a primary's durable WAL, as a number.
 sub wal_position
 {
