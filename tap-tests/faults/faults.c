@@ -11,6 +11,7 @@
  *	  listed		holds the offset of a block on the bad-block list
  *	  poisoned		holds the offset of a bad block that is on no list
  *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
+ *	  heavy_sleeper	replay's sleeps have no time-out
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -88,6 +90,16 @@ gettimeofday(struct timeval *restrict tv, void *restrict tz)
 	if (&am_walsender != NULL && am_walsender && fault("slow_sender") >= 0)
 		usleep(1000);
 	return REAL(gettimeofday)(tv, tz);
+}
+
+extern bool InRecovery __attribute__((weak));
+
+int
+epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
+{
+	if (timeout > 0 && &InRecovery != NULL && InRecovery && fault("heavy_sleeper") >= 0)
+		timeout = -1;
+	return REAL(epoll_wait)(epfd, events, maxevents, timeout);
 }
 
 int

@@ -12,18 +12,21 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $stalled_ms = 3000;
+my $faults = PostgreSQL::Test::Utils::tempdir();
+
+sub start_with_faults ($node)
+{
+	local $ENV{NVWAL_FAULTS} = $faults;
+	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+	return $node->start;
+}
 
 my $primary = Nvwal::Test::Node->primary(
 	'primary',
 	nvwal_size => '256MB',
 	wal_sender_timeout => 0,
 	autovacuum => 'off');
-my $faults = PostgreSQL::Test::Utils::tempdir();
-{
-	local $ENV{NVWAL_FAULTS} = $faults;
-	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
-	$primary->start;
-}
+start_with_faults($primary);
 $primary->sql('CREATE TABLE t (n int)');
 
 my $standby = Nvwal::Test::Node->standby(
@@ -31,7 +34,7 @@ my $standby = Nvwal::Test::Node->standby(
 	nvwal_size => '256MB',
 	wal_receiver_timeout => 0,
 	wal_receiver_status_interval => '1h');
-$standby->start;
+start_with_faults($standby);
 $primary->wait_for_standby($standby);
 
 # With no client between its commits, a backend follows the walsender closely.
@@ -66,5 +69,12 @@ $standby->wait_until("pg_last_wal_replay_lsn() >= '$end'");
 sleep $stalled_ms / 1000;
 is($primary->sql("SELECT replay_lsn >= '$end' FROM pg_stat_replication"),
 	't', 'an idle standby reports how far it has replayed');
+
+append_to_file("$faults/heavy_sleeper", '');
+{
+	local $ENV{PGOPTIONS} = '-c synchronous_commit=remote_apply';
+	none_stalls(1, 'remote_apply does not wait for that report');
+}
+unlink "$faults/heavy_sleeper";
 
 done_testing();
