@@ -84,13 +84,15 @@ ok(!-e $replica->marker, 'which removes the marker');
 command_checks_all($replica->drain_command, 0, [qr/^$/], [qr/needs nothing/], 'a second time');
 
 my $restored = restore('restored');
+command_ok($replica->command($restored, qw(--slot=replica --create-slot)), 'the slot is made again');
 is($restored->sql("SELECT count(*) FROM last WHERE words = 'famous last words'"),
 	1, 'the last commit is restored');
 is_deeply([ $load->lost_by($restored) ], [],
 	'and so are all ' . $load->acknowledged . " of the clients'");
 
-# The same folder and ring then serve the new primary.
-$replica->start($restored);
+# The same folder and ring then serve the new primary, whose slot has kept the WAL.
+$restored->sql('CHECKPOINT');
+$replica->start($restored, '--slot=replica');
 $restored->wait_for_standby($replica);
 $restored->sql("INSERT INTO last VALUES ('second thoughts')");
 $restored->crash;
