@@ -43,8 +43,10 @@ sub signal_server
 {
 	my ($node, $signal) = @_;
 	my $pid = $node->postmaster_pid;
-	return $node->host->output(
-		"kill -$signal $pid; kill -$signal \$(cat /proc/$pid/task/$pid/children)");
+	my @steps = ("kill -$signal $pid", "kill -$signal \$(cat /proc/$pid/task/$pid/children)");
+
+	# Its children stay the same only while the postmaster is stopped.
+	return $node->host->output(join '; ', $signal eq 'STOP' ? @steps : reverse @steps);
 }
 
 # Do the writes of $writer change the ring of $target, whose own processes are

@@ -15,6 +15,8 @@ my ($ring, $data) = ($standby->ring, $standby->data_dir);
 $standby->start;
 $primary->wait_for_standby($standby);
 
+# Or else it may be making a segment, under a name that cp would see vanish.
+$primary->wait_for_replay_catchup($standby);
 system_or_bail('cp', '-a', $data, "$data.snapshot");
 unlink "$data.snapshot/postmaster.pid";
 $primary->write_wal(20);

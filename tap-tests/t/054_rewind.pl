@@ -57,6 +57,9 @@ for my $place (qw(inside outside))
 	$old->sql('CHECKPOINT');
 	$old->wait_for_replay_catchup($new);
 	$new->promote;
+
+	# The startup process asks for a checkpoint as it goes, which would drain the ring.
+	$new->wait_until("count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'startup'");
 	$old->sql("INSERT INTO t VALUES ('diverged')");
 	$new->sql("CHECKPOINT; INSERT INTO t VALUES ('promoted')");
 	is($_->stat_nvwal('durable > drained'), 't', $_->name . ' has a commit only in its ring')

@@ -14,6 +14,8 @@ use IO::Socket::INET;
 
 use Nvwal::Lab::Process;
 
+my %port_is_given;
+
 # Returns a booted host.
 sub new
 {
@@ -31,13 +33,13 @@ sub new
 	return $self;
 }
 
-# This machine may have other servers.
+# This machine may have other servers, and ours may not be listening yet.
 sub _new_port
 {
 	my ($self) = @_;
 	my $socket = IO::Socket::INET->new(LocalAddr => $self->{address}, Listen => 1)
 	  or croak "could not find a free port: $!";
-	return $socket->sockport;
+	return $port_is_given{ $socket->sockport }++ ? $self->_new_port : $socket->sockport;
 }
 
 sub _launch
