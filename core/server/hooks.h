@@ -35,6 +35,9 @@ extern void NvwalDetach(void);
 extern void NvwalLogStartup(void);
 extern bool NvwalIsRingFile(const struct stat *st);
 
+/* core/server/buffers.c */
+extern char *NvwalPlaceBuffers(char *usual, Size size);
+
 /* core/server/primary.c; for a server with a ring only */
 extern char *NvwalPage(XLogRecPtr position);
 extern XLogRecPtr NvwalDisplacedBy(XLogRecPtr page);

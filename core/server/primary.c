@@ -128,10 +128,9 @@ flush_staged(const char *buffers, XLogRecPtr upto)
 }
 
 /*
- * Without huge_pages, a process faults on its first store to each 4kB of the WAL
- * buffers, under an insertion lock that others' flushes wait for.  A read maps
- * 64kB at once, so read ahead as a transaction commits.  A session that
- * commits only once has no use for that.
+ * Where buffers.c got no huge pages, a process faults on its first store to each
+ * 4kB of the WAL buffers.  A read maps 64kB at once, so read ahead as a
+ * transaction commits.  A session that commits only once has no use for that.
  */
 static void
 map_buffers_ahead(const char *buffers, XLogRecPtr position)

@@ -36,6 +36,9 @@ typedef struct NvwalCtlData
 extern PGDLLIMPORT NvwalRing NvwalServerRing;
 extern PGDLLIMPORT NvwalCtlData *NvwalCtl;
 
+/* buffers.c */
+extern void NvwalUnmapBuffers(void);
+
 /* report.c */
 extern void NvwalReport(int elevel, const NvwalError *err);
 pg_noreturn extern void NvwalThrow(const NvwalError *err);

@@ -32,6 +32,7 @@ NvwalShmemSize(void)
 void
 NvwalDetach(void)
 {
+	NvwalUnmapBuffers();
 	if (NvwalEnabled)
 		NvwalMediumClose(&NvwalServerRing.medium);
 }
