@@ -15,13 +15,18 @@
 #include "basebackup/source.h"
 #include "basebackup/undo.h"
 #include "basebackup/walmethod.h"
+#include "common/file_utils.h"
 #include "common/logging.h"
 #include "core/frontend/signals.h"
 #include "streamutil.h"
 
+#define WRITE_BEHIND (8 * NVWAL_MB)
+
 static bool enabled;
 static NvwalNewRing new_ring;
 static int streamer_socket = -1;
+static char current_file[MAXPGPATH];
+static size_t unwritten_bytes;
 
 /* For the signal handler */
 static pid_t main_pid;
@@ -185,6 +190,25 @@ NvwalBackupWalMethod(const char *wal_directory)
 
 	/* pg_basebackup syncs everything at the end. */
 	return NvwalCreateWalMethod(&new_ring.ring, wal_directory, false);
+}
+
+/* "path" is NULL after the last file. */
+void
+NvwalBackupNextFile(const char *path)
+{
+	strlcpy(current_file, path != NULL ? path : "", sizeof(current_file));
+	unwritten_bytes = 0;
+}
+
+/* Have the disk write a large file while it arrives, and not all in the final sync. */
+void
+NvwalBackupWriteBehind(size_t received)
+{
+	unwritten_bytes += received;
+	if (!enabled || unwritten_bytes < WRITE_BEHIND)
+		return;
+	(void) pre_sync_fname(current_file, false);
+	unwritten_bytes = 0;
 }
 
 /* All files and WAL are there, and about to be synced. */

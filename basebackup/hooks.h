@@ -38,6 +38,8 @@ extern void NvwalBackupNeedsRoom(const char *directory, const char *kilobytes);
 extern void NvwalBackupCreatedSlot(const char *name);
 extern void NvwalBackupStart(int wal_socket);
 extern struct WalWriteMethod *NvwalBackupWalMethod(const char *wal_directory);
+extern void NvwalBackupNextFile(const char *path);
+extern void NvwalBackupWriteBehind(size_t received);
 extern void NvwalBackupReceived(void);
 extern void NvwalBackupSucceeded(void);
 extern bool NvwalBackupFailed(bool keep_directories);
