@@ -25,7 +25,7 @@ sub run ($bench)
 
 	$source->settle(fill($bench->option('bulk-size')) . 'VACUUM t');
 	return Nvwal::Bench::Result->new('base backup', @targets)->measure(
-		$bench->long_rounds,
+		3 * $bench->option('rounds'),
 		sub ($target) {
 			my $seconds = $bench->seconds_for(sub { _verified_copy($target, $source) });
 			$target->remove;

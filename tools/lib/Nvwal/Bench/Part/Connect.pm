@@ -10,8 +10,9 @@ sub run ($bench)
 {
 	my @servers = map { $bench->start($_) } $bench->contenders('same medium');
 	my $workload = { %{ inserts('new connections', 1) }, options => ['--connect'] };
+	my $result = $bench->pgbench($workload, \@servers, rounds => 2 * $bench->option('rounds'));
 
-	return $bench->at_least($bench->pgbench($workload, \@servers), 'same medium' => 1);
+	return $bench->at_least($result, 'same medium' => 1);
 }
 
 1;

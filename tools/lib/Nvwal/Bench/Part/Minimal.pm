@@ -47,7 +47,7 @@ sub run ($bench)
 	# This comes first, while all the catalogs have the same history.  A load is
 	# over so soon that it takes more rounds to get past the noise.
 	my $alone = Nvwal::Bench::Result->new('minimal load', @servers)
-	  ->measure(5 * $bench->option('rounds'), sub ($server) { _alone($bench, $server) });
+	  ->measure(15 * $bench->option('rounds'), sub ($server) { _alone($bench, $server) });
 	my $beside = Nvwal::Bench::Result->new('minimal load beside pgbench', @servers)
 	  ->measure($bench->long_rounds, sub ($server) { _beside_pgbench($server, $bench->option('seconds')) });
 

@@ -70,7 +70,7 @@ sub run ($bench)
 	};
 
 	return Nvwal::Bench::Result->new('replay', @standbys)
-	  ->measure_together($bench->long_rounds, $round)
+	  ->measure_together(2 * $bench->long_rounds, $round)
 	  ->target(seconds => $bench->mode, 'disk', at_most => 1.05);
 }
 

@@ -19,18 +19,28 @@ sub _workloads ($name, $scripts, @clients)
 	} @clients;
 }
 
+# The tables outgrow shared_buffers, and a kernel may evict a file that has been
+# idle for a minute.  Whoever had lost the most would lose the round.
+sub _fill_page_cache ($server)
+{
+	return $server->host->output(
+		[ 'sh', '-c', 'cat "$0"/base/*/* "$0"/pg_wal/0* >/dev/null', $server->data_dir ]);
+}
+
 # Connecting and filling each backend's caches would take all of a short run.
+# Short runs are the noisiest, and there is time for more of them.
 sub _measure ($bench, $workload, $servers)
 {
 	my $stretch = ceil(sqrt($workload->{clients} / 36));
 	my $seconds = $stretch * $bench->option('seconds');
+	my $rounds = $stretch > 2 ? $bench->long_rounds : $bench->option('rounds');
 
-	# Or else the tables that were made last would be the best cached.
-	$_->host->output([ 'sh', '-c', 'cat "$0"/base/*/* >/dev/null', $_->data_dir ]) for @$servers;
 	return $bench->pgbench(
 		$workload, $servers,
 		seconds => $seconds,
-		$stretch > 2 ? (rounds => $bench->long_rounds) : ()
+		rounds => $stretch == 1 ? 2 * $rounds : $rounds,
+		latency_rounds => ceil($rounds / 4),
+		prepare => sub { _fill_page_cache($_) for @$servers }
 	)->note("Runs of $seconds s at scale ${\$bench->option('scale')}; the targets are for scale 50.");
 }
 
