@@ -14,6 +14,7 @@
 
 #include "core/server/server.h"
 #include "core/server/settings.h"
+#include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/pg_shmem.h"
 
@@ -37,7 +38,7 @@ unmap_at_exit(int code, Datum arg)
 	NvwalUnmapBuffers();
 }
 
-/* NULL if the kernel has no huge pages to give. */
+/* NULL, with errno set, if the kernel has no huge pages to give. */
 static char *
 map_huge_pages(Size size)
 {
@@ -50,14 +51,18 @@ map_huge_pages(Size size)
 		return NULL;
 	reserved = start;
 
-	/* The kernel collapses only what has been touched. */
 	start = mmap((char *) TYPEALIGN(HUGE_PAGE, start), size, PROT_READ | PROT_WRITE,
 				 MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-	if (start != MAP_FAILED && madvise(memset(start, 0, size), size, MADV_COLLAPSE) == 0)
-		return start;
-	NvwalUnmapBuffers();
-#endif
+	if (start == MAP_FAILED)
+		return NULL;
+
+	/* The kernel collapses only what has been touched. */
+	memset(start, 0, size);
+	return madvise(start, size, MADV_COLLAPSE) == 0 ? start : NULL;
+#else
+	errno = ENOTSUP;
 	return NULL;
+#endif
 }
 
 /* Where the WAL buffers are to lie.  "usual" is their place in the main shared memory. */
@@ -72,7 +77,14 @@ NvwalPlaceBuffers(char *usual, Size size)
 
 	own = map_huge_pages(TYPEALIGN(HUGE_PAGE, size));
 	if (own == NULL)
+	{
+		ereport(IsPostmasterEnvironment ? LOG : DEBUG1,
+				errmsg("could not put the WAL buffers in transparent huge pages: %m"),
+				errdetail("New sessions will write WAL a little more slowly."),
+				errhint("Reserve huge pages for the server, or set \"huge_pages\" to \"off\"."));
+		NvwalUnmapBuffers();
 		return usual;
+	}
 	on_shmem_exit(unmap_at_exit, 0);
 	return own;
 }

@@ -8,20 +8,18 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $BUFFERS_KB = 4096;
+my $PR_SET_THP_DISABLE = 41;
+my $DECLINED = qr/could not put the WAL buffers in transparent huge pages/;
 
 # An odd size, which is rounded up to whole huge pages
 my $node = Nvwal::Test::Node->primary('primary', wal_buffers => '3MB', logging_collector => 'on',
 	restart_after_crash => 'on');
 
-# How many kB are in huge pages, for each of a process's mappings that $pattern matches.
-sub huge_kb ($pid, $pattern)
-{
-	return [ slurp_file("/proc/$pid/smaps") =~ /$pattern.*?^ShmemPmdMapped: +(\d+)/msg ];
-}
-
+# How many kB a process has in huge pages, for each mapping of the buffers' size.
 sub own_buffers ($pid)
 {
-	return huge_kb($pid, qr{/dev/zero \(deleted\)\nSize: +$BUFFERS_KB kB});
+	return [ slurp_file("/proc/$pid/smaps") =~
+		  m{/dev/zero \(deleted\)\nSize: +$BUFFERS_KB kB.*?^ShmemPmdMapped: +(\d+)}msg ];
 }
 
 sub postmaster () { return 0 + (slurp_file($node->data_dir . '/postmaster.pid') =~ /\A(\d+)/)[0]; }
@@ -48,14 +46,16 @@ sub survives_crash ($name)
 $node->start;
 SKIP:
 {
-	my $ring = $node->ring;
-
-	skip 'this kernel gives shared memory no transparent huge pages', 4
-	  if !huge_kb(postmaster(), qr/\Q$ring\E\n/)->[0];
+	skip 'the kernel has no transparent huge pages to give', 4 if $node->log_contains($DECLINED);
 	skip 'the main shared memory has huge pages', 4 if $node->sql('SHOW huge_pages_status') eq 'on';
 
 	my $expected = Nvwal::Test::Node::mode() eq 'staged' ? [$BUFFERS_KB] : [];
-	is_deeply(own_buffers(postmaster()), $expected, 'only staged mode has buffers in huge pages');
+	my $session = $node->background_psql('postgres');
+
+	$session->query_safe("SELECT pg_logical_emit_message(true, '', repeat('x', 1024 * $BUFFERS_KB))");
+	is_deeply(own_buffers($session->query_safe('SELECT pg_backend_pid()')),
+		$expected, 'only staged mode has a session write its WAL to huge pages of their own');
+	$session->quit;
 	survives_crash('by default');
 	is_deeply(own_buffers(postmaster()), $expected, 'the old buffers are given back');
 	is_deeply([ map { own_buffers($_) } logger() ], [ [] ], 'by the logging collector too');
@@ -67,6 +67,21 @@ survives_crash('huge_pages = off');
 
 $node->configure(huge_pages => 'try', nvwal_path => '')->restart;
 is_deeply(own_buffers(postmaster()), [], 'and so does a server without a ring');
+
+# A process can renounce transparent huge pages, for its children too.
+SKIP:
+{
+	require 'syscall.ph';    ## no critic (RequireBarewordIncludes)
+	skip 'only staged mode asks for huge pages', 3 if Nvwal::Test::Node::mode() ne 'staged';
+	syscall(SYS_prctl(), $PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0 or die "prctl: $!\n";
+
+	my $offset = -s $node->logfile;
+	$node->use_ring->restart;
+	skip 'the main shared memory has huge pages', 3 if $node->sql('SHOW huge_pages_status') eq 'on';
+	ok($node->log_contains($DECLINED, $offset), 'a refusal by the kernel is logged');
+	is_deeply(own_buffers(postmaster()), [], 'and leaves no mapping');
+	survives_crash('after a refusal');
+}
 $node->stop;
 
 done_testing();
