@@ -14,7 +14,7 @@ Usage: make bench [BENCH_ARGS="OPTION..."]
   --only=PART,...  only these parts:
 %s
   --rounds=N       rounds for each workload (3; with --only or --full 7); long
-                   workloads stop at 5
+                   workloads stop at 5, and noisy ones take a multiple
   --seconds=N      each contender's time in a round of pgbench (1)
   --scale=N        scale of TPC-B (10; with --full 50)
   --ring-size=MB   size of the rings (256)

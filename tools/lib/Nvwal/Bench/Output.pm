@@ -34,7 +34,7 @@ sub save ($run)
 	my @results = @{ $run->{results} };
 	my $caption = _caption($run);
 	my $text =
-		"Medians of up to $run->{rounds} interleaved rounds, with $run->{seconds} s for each run of "
+		"Medians of interleaved rounds, with $run->{seconds} s for each run of "
 	  . "pgbench; in brackets, the quartiles of the ratio.\n$caption\n"
 	  . Nvwal::Bench::Report::text(@results);
 

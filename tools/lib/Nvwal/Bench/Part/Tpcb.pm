@@ -4,6 +4,7 @@ package Nvwal::Bench::Part::Tpcb;
 
 use v5.36;
 
+use List::Util qw(shuffle);
 use POSIX qw(ceil);
 
 my $TIDY_UP = 'TRUNCATE pgbench_history; VACUUM pgbench_branches, pgbench_tellers';
@@ -20,7 +21,8 @@ sub _workloads ($name, $scripts, @clients)
 }
 
 # The tables outgrow shared_buffers, and a kernel may evict a file that has been
-# idle for a minute.  Whoever had lost the most would lose the round.
+# idle for a minute.  Whoever had lost the most would lose the round.  The same goes
+# for recycled segments on disk, where a write would have to allocate its pages.
 sub _fill_page_cache ($server)
 {
 	return $server->host->output(
@@ -40,7 +42,7 @@ sub _measure ($bench, $workload, $servers)
 		seconds => $seconds,
 		rounds => $stretch == 1 ? 2 * $rounds : $rounds,
 		latency_rounds => ceil($rounds / 4),
-		prepare => sub { _fill_page_cache($_) for @$servers }
+		prepare => sub { _fill_page_cache($_) for shuffle @$servers }
 	)->note("Runs of $seconds s at scale ${\$bench->option('scale')}; the targets are for scale 50.");
 }
 
