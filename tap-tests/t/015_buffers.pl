@@ -46,7 +46,11 @@ sub survives_crash ($name)
 $node->start;
 SKIP:
 {
-	skip 'the kernel has no transparent huge pages to give', 4 if $node->log_contains($DECLINED);
+	# The ring is the witness that a refusal is the kernel's fault, and not ours.
+	my $ring = $node->ring;
+	my ($ring_kb) = slurp_file('/proc/' . postmaster() . '/smaps') =~ /\Q$ring\E\n.*?^ShmemPmdMapped: +(\d+)/ms;
+
+	skip 'the kernel has no transparent huge pages to give', 4 if !$ring_kb && $node->log_contains($DECLINED);
 	skip 'the main shared memory has huge pages', 4 if $node->sql('SHOW huge_pages_status') eq 'on';
 
 	my $expected = Nvwal::Test::Node::mode() eq 'staged' ? [$BUFFERS_KB] : [];
