@@ -22,14 +22,10 @@ sub own_buffers ($pid)
 		  m{/dev/zero \(deleted\)\nSize: +$BUFFERS_KB kB.*?^ShmemPmdMapped: +(\d+)}msg ];
 }
 
-sub postmaster () { return 0 + (slurp_file($node->data_dir . '/postmaster.pid') =~ /\A(\d+)/)[0]; }
-
 sub logger ()
 {
-	my $parent = postmaster();
-
-	return grep { (eval { slurp_file("/proc/$_/cmdline") } // '') =~ /logger/ } split ' ',
-	  slurp_file("/proc/$parent/task/$parent/children");
+	return grep { (eval { slurp_file("/proc/$_/cmdline") } // '') =~ /logger/ }
+	  Nvwal::Test::Node::children_of($node->postmaster_pid);
 }
 
 # Goes round the buffers, and then has the postmaster make shared memory anew.
@@ -48,7 +44,7 @@ SKIP:
 {
 	# The ring is the witness that a refusal is the kernel's fault, and not ours.
 	my $ring = $node->ring;
-	my ($ring_kb) = slurp_file('/proc/' . postmaster() . '/smaps') =~ /\Q$ring\E\n.*?^ShmemPmdMapped: +(\d+)/ms;
+	my ($ring_kb) = slurp_file('/proc/' . $node->postmaster_pid . '/smaps') =~ /\Q$ring\E\n.*?^ShmemPmdMapped: +(\d+)/ms;
 
 	skip 'the kernel has no transparent huge pages to give', 4 if !$ring_kb && $node->log_contains($DECLINED);
 	skip 'the main shared memory has huge pages', 4 if $node->sql('SHOW huge_pages_status') eq 'on';
@@ -61,16 +57,16 @@ SKIP:
 		$expected, 'only staged mode has a session write its WAL to huge pages of their own');
 	$session->quit;
 	survives_crash('by default');
-	is_deeply(own_buffers(postmaster()), $expected, 'the old buffers are given back');
+	is_deeply(own_buffers($node->postmaster_pid), $expected, 'the old buffers are given back');
 	is_deeply([ map { own_buffers($_) } logger() ], [ [] ], 'by the logging collector too');
 }
 
 $node->configure(huge_pages => 'off')->restart;
-is_deeply(own_buffers(postmaster()), [], 'huge_pages = off leaves them in the main shared memory');
+is_deeply(own_buffers($node->postmaster_pid), [], 'huge_pages = off leaves them in the main shared memory');
 survives_crash('huge_pages = off');
 
 $node->configure(huge_pages => 'try', nvwal_path => '')->restart;
-is_deeply(own_buffers(postmaster()), [], 'and so does a server without a ring');
+is_deeply(own_buffers($node->postmaster_pid), [], 'and so does a server without a ring');
 
 # A process can renounce transparent huge pages, for its children too.
 SKIP:
@@ -83,7 +79,7 @@ SKIP:
 	$node->use_ring->restart;
 	skip 'the main shared memory has huge pages', 3 if $node->sql('SHOW huge_pages_status') eq 'on';
 	ok($node->log_contains($DECLINED, $offset), 'a refusal by the kernel is logged');
-	is_deeply(own_buffers(postmaster()), [], 'and leaves no mapping');
+	is_deeply(own_buffers($node->postmaster_pid), [], 'and leaves no mapping');
 	survives_crash('after a refusal');
 }
 $node->stop;

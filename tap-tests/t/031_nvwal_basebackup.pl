@@ -86,11 +86,6 @@ sub wait_for_file ($path)
 	return;
 }
 
-sub children ($pid)
-{
-	return split ' ', slurp_file("/proc/$pid/task/$pid/children");
-}
-
 # Returns the run, and its processes from parent to child, once files are coming.
 sub start_copying ($options, $stderr)
 {
@@ -99,7 +94,7 @@ sub start_copying ($options, $stderr)
 	my @pids = $run->{KIDS}[0]{PID};
 
 	wait_for_file("$target/backup_label");
-	push @pids, children($pids[-1]) for 1 .. 2;
+	push @pids, Nvwal::Test::Node::children_of($pids[-1]) for 1 .. 2;
 	return ($run, @pids);
 }
 

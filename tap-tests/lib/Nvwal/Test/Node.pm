@@ -140,6 +140,16 @@ sub write_wal ($self, $megabytes)
 	);
 }
 
+sub postmaster_pid ($self)
+{
+	return $self->{_pid};
+}
+
+sub children_of ($pid)
+{
+	return split ' ', slurp_file("/proc/$pid/task/$pid/children");
+}
+
 sub _is_running ($pid)
 {
 	my $stat = eval { slurp_file("/proc/$pid/stat") } // return 0;
@@ -149,11 +159,10 @@ sub _is_running ($pid)
 # kill -9 the postmaster and all its children, none getting to react.
 sub crash ($self)
 {
-	my $postmaster = $self->{_pid};
+	my $postmaster = $self->postmaster_pid;
 
 	kill STOP => $postmaster;
-	my @children = split ' ',
-	  slurp_file("/proc/$postmaster/task/$postmaster/children");
+	my @children = children_of($postmaster);
 	kill STOP => @children;
 	kill KILL => @children;
 	$self->kill9;
