@@ -86,6 +86,15 @@ NvwalCreateFile(const char *path, const void *data, size_t length, NvwalError *e
 	return ok && NvwalSyncParent(path, err);
 }
 
+/* Make sure, durably, that there is no such file. */
+bool
+NvwalRemoveFile(const char *path, NvwalError *err)
+{
+	if (unlink(path) != 0 && errno != ENOENT)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", path);
+	return NvwalSyncParent(path, err);
+}
+
 /* Read up to "length" bytes.  Returns how many there were, or -1. */
 ssize_t
 NvwalReadFile(const char *path, void *buffer, size_t length, off_t offset, NvwalError *err)

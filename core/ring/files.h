@@ -16,6 +16,7 @@ extern bool NvwalWriteFile(int fd, const char *path, const void *data, size_t le
 extern bool NvwalSyncFile(int fd, const char *path, NvwalError *err);
 extern bool NvwalSyncParent(const char *path, NvwalError *err);
 extern bool NvwalCreateFile(const char *path, const void *data, size_t length, NvwalError *err);
+extern bool NvwalRemoveFile(const char *path, NvwalError *err);
 extern ssize_t NvwalReadFile(const char *path, void *buffer, size_t length, off_t offset,
 							 NvwalError *err);
 extern bool NvwalLockFile(int fd);

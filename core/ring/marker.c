@@ -5,7 +5,6 @@
 #include "c.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
@@ -62,8 +61,10 @@ parse_path(const char *text, char *path)
 bool
 NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalError *err)
 {
-	bool known = skip(&text, MARKER_FIRST_LINE);
+	bool known;
 
+	marker->pages_may_lead = skip(&text, MARKER_TITLE "1\n");
+	known = marker->pages_may_lead || skip(&text, MARKER_FIRST_LINE);
 	if (!known && skip(&text, MARKER_TITLE) && atoi(text) > NVWAL_MARKER_VERSION)
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED,
@@ -118,16 +119,12 @@ NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *marker, NvwalErr
 	return NvwalCreateFile(path, text, length, err);
 }
 
-/* Make sure, durably, that there is no marker. */
+/* The marker must be gone for good before the token changes, or pg_control says "shut down". */
 bool
 NvwalMarkerRemove(const char *wal_directory, NvwalError *err)
 {
 	char path[MAXPGPATH];
 
 	marker_path(wal_directory, path);
-	if (unlink(path) != 0 && errno != ENOENT)
-		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", path);
-
-	/* It must be gone for good before the token changes, or pg_control says "shut down". */
-	return NvwalSyncParent(path, err);
+	return NvwalRemoveFile(path, err);
 }

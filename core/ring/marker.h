@@ -4,10 +4,13 @@
  *
  * It is text, so that an operator can read it:
  *
- *	  NVWAL MARKER 1
+ *	  NVWAL MARKER 2
  *	  TOKEN: 32 hexadecimal digits
  *	  BACKUP LABEL: 16 hexadecimal digits
  *	  RING: a path, up to the file's final newline
+ *
+ * Version 2 says that nothing in the directory is ahead of pg_wal, so that it is
+ * sound without its ring.  Version 1 has the same fields and does not say so.
  */
 #ifndef NVWAL_MARKER_H
 #define NVWAL_MARKER_H
@@ -16,13 +19,14 @@
 #include "core/ring/format.h"
 
 #define NVWAL_MARKER_FILE "nvwal_marker"
-#define NVWAL_MARKER_VERSION 1
+#define NVWAL_MARKER_VERSION 2
 
 typedef struct NvwalMarker
 {
 	uint8 token[NVWAL_TOKEN_SIZE];
 	uint64 backup_label; /* hash of the one there at the claim, or 0 */
 	char ring_path[MAXPGPATH];
+	bool pages_may_lead; /* it was read, and is of version 1 */
 } NvwalMarker;
 
 extern bool NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker,

@@ -46,7 +46,7 @@ command_fails_like([ @ring, '--force' ], qr/in use/, 'nor a ring that is held');
 discard_copy('running');
 
 crash_with_commit_in_ring();
-command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*corrupt/s],
+command_checks_all(\@directory, 1, [qr/holds [1-9]\d* bytes of undrained WAL.*will be lost.*new timeline/s],
 	[qr/--force/], 'without --force it only says what is at stake');
 ok(-e $node->marker, 'and changes nothing');
 

@@ -23,8 +23,11 @@ main(void)
 
 	ok(NvwalMarkerParse(text, "", &marker, &err) && marker.token[1] == 1 &&
 		   marker.token[15] == 0xff && marker.backup_label == 0x1ff &&
-		   strcmp(marker.ring_path, "/dev/dax0.0") == 0,
-	   "format 1 is read");
+		   strcmp(marker.ring_path, "/dev/dax0.0") == 0 && marker.pages_may_lead,
+	   "format 1 is read, and does not vouch for the data pages");
+	ok(NvwalMarkerParse("NVWAL MARKER 2\n" FIELDS, "", &marker, &err) && marker.token[15] == 0xff &&
+		   !marker.pages_may_lead,
+	   "format 2 does");
 	ok(!NvwalMarkerParse("NVWAL MARKER 12\n" FIELDS, "", &read, &err) &&
 		   err.kind == NVWAL_ERROR_REFUSED,
 	   "a newer format is refused, and not taken for damage");

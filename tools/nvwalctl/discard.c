@@ -3,13 +3,15 @@
  *	  nvwalctl discard: the way on after a refusal that cannot be put right.
  *
  * It removes a directory's marker, so that the directory starts without its
- * ring, and makes a ring blank, so that any directory may use it.
+ * ring, and makes a ring blank, so that any directory may use it.  The directory
+ * then has forgotten (core/ring/forgotten.h), and leads only on a new timeline.
  */
 #include "postgres_fe.h"
 
 #include "core/frontend/options.h"
+#include "core/ring/forgotten.h"
 #include "core/ring/header.h"
-#include "tools/nvwalctl/directory.h"
+#include "tools/nvwalctl/discard.h"
 #include "tools/nvwalctl/output.h"
 
 /* A copy of a directory has the same marker as the original, which may be running. */
@@ -73,6 +75,7 @@ typedef struct Plan
 	const char *ring_path;		/* or NULL */
 	bool remove_marker;
 	bool blank_ring;
+	bool may_corrupt; /* no marker vouches that the directory is sound without the ring */
 } Plan;
 
 static Plan
@@ -87,6 +90,7 @@ plan_for_directory(const Directory *directory, NvwalRing *ring)
 	readable = NvwalMarkerRead(directory->wal_path, &marker, &plan.remove_marker, &err);
 	if (!readable && err.kind != NVWAL_ERROR_DAMAGED)
 		Fail(&err);
+	plan.may_corrupt = plan.remove_marker && (!readable || marker.pages_may_lead);
 	Say("Data directory \"%s\" %s.", directory->path,
 		plan.remove_marker ? "was not shut down cleanly, and needs its ring" : "needs no ring");
 
@@ -123,12 +127,45 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 	else
 		OutputText("undrained_bytes", NULL);
 	OutputBool("may_lose_commits", may_lose);
+	OutputBool("may_corrupt", plan->may_corrupt);
 
 	if (may_lose)
-		Say("Commits that are only in the ring will be lost.  The data directory that was\n"
-			"using it may be left corrupt, as after pg_resetwal, because its pages can be\n"
-			"newer than its pg_wal.  If it is still needed, fail over or restore a backup\n"
-			"instead; failing that, dump it and restore the dump into a new cluster.");
+		Say("Commits that are only in the ring will be lost.  \"nvwalctl drain\" saves them from a\n"
+			"ring that can be read, and \"nvwalctl refill\" fetches them from a replica.");
+	if (plan->may_corrupt)
+		Say("The data directory may be left corrupt, as after pg_resetwal: its marker is damaged,\n"
+			"or is from a release that let data pages be newer than pg_wal.  Fail over or restore\n"
+			"a backup instead; failing that, dump it and restore the dump into a new cluster.");
+	else if (plan->remove_marker)
+		Say("The server will go on from pg_wal: a primary on a new timeline, a standby by\n"
+			"streaming what it lacks.");
+}
+
+/*
+ * 1. The directory learns that it has forgotten, before anything lets it start.
+ * 2. The ring is made blank.
+ * 3. The marker goes last: while it is there, running this again works.
+ */
+static void
+carry_out(const Plan *plan, const NvwalRing *ring)
+{
+	NvwalError err;
+
+	if (plan->remove_marker)
+		PrepareToWrite(plan->directory);
+	if ((plan->remove_marker && !NvwalSetForgotten(plan->directory->wal_path, &err)) ||
+		(plan->blank_ring && !NvwalRingDiscard(ring, &err)) ||
+		(plan->remove_marker && !NvwalMarkerRemove(plan->directory->wal_path, &err)))
+		Fail(&err);
+}
+
+/* Do as "discard -D --force" does, for a command that has made up for the loss. */
+void
+GiveUpRing(const Directory *directory, NvwalRing *ring)
+{
+	Plan plan = plan_for_directory(directory, ring);
+
+	carry_out(&plan, ring);
 }
 
 int
@@ -151,10 +188,7 @@ RunDiscard(const Arguments *arguments)
 		Fail(&err);
 	}
 
-	/* The ring goes first: while the marker is there, running this again works. */
-	if ((plan.blank_ring && !NvwalRingDiscard(ring, &err)) ||
-		(plan.remove_marker && !NvwalMarkerRemove(plan.directory->wal_path, &err)))
-		Fail(&err);
+	carry_out(&plan, ring);
 	Say("Discarded.");
 	return NVWALCTL_OK;
 }
