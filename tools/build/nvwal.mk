@@ -25,8 +25,9 @@ MODULE := $(call sources,rdma/*.c)
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
 # PostgreSQL's tree in POSTGRES_NAME.
 PROGRAMS := nvwalctl nvwal-basebackup nvwal-receivewal
-PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c)
-POSTGRES_nvwalctl := $(top_builddir)/src/bin/pg_waldump/xlogreader.o
+PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c tools/nvwalctl/*/*.c)
+POSTGRES_nvwalctl := $(top_builddir)/src/bin/pg_waldump/xlogreader.o \
+	$(top_builddir)/src/bin/pg_rewind/timeline.o
 PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
 POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
 PROGRAM_nvwal-receivewal := $(call sources,walrecv/nvwal-receivewal/*.c)

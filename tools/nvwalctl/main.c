@@ -17,6 +17,9 @@ static const struct option long_options[] = {
 	{"nvwal-emulate", no_argument, NULL, 'e'},
 	{"rdma", no_argument, NULL, 'r'},
 	{"output", required_argument, NULL, 'o'},
+	{"from", required_argument, NULL, 'F'},
+	{"slot", required_argument, NULL, 'S'},
+	{"primary-conninfo", required_argument, NULL, 'c'},
 	{"force", no_argument, NULL, 'f'},
 	{"dry-run", no_argument, NULL, 'n'},
 	{"json", no_argument, NULL, 'j'},
@@ -38,6 +41,8 @@ static const Command commands[] = {
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
 	{"drain", RunDrain, "jDpon", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"refill", RunRefill, "jDpFfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"rejoin", RunRejoin, "jDpFScn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"discard", RunDiscard, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 };
 
@@ -46,6 +51,7 @@ static const Command *command;
 
 /* Each option's argument, by its letter: "" if it takes none, NULL if not given. */
 static const char *given[128];
+static SimpleStringList sources; /* --from may be repeated */
 
 static void
 usage(void)
@@ -58,6 +64,10 @@ usage(void)
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n]\n", progname);
 	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
+	printf("  %s refill  [-D DIR] --from=SOURCE... [--nvwal-path=PATH] [-n] [--force]\n", progname);
+	printf("  %s rejoin  [-D DIR] --from=CONNSTR [--primary-conninfo=CONNSTR] [--slot=NAME]\n"
+		   "                   [--nvwal-path=PATH] [-n]\n",
+		   progname);
 	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
 	printf("  check                  is this file or device fit for a ring?\n");
@@ -65,6 +75,8 @@ usage(void)
 	printf("  inspect                show a ring's header and its WAL records\n");
 	printf("  drain                  move a stopped server's WAL from its ring into pg_wal\n");
 	printf("  disable                drain, and remove the settings, for stock PostgreSQL\n");
+	printf("  refill                 fetch the WAL that a stopped server lacks\n");
+	printf("  rejoin                 make a stopped server a standby of another\n");
 	printf("  discard                give up a ring, or go on without one that is lost\n");
 	printf("\nOptions:\n");
 	printf("  -D, --pgdata=DIR       data directory, or that of its postgresql.conf (default:\n"
@@ -74,6 +86,10 @@ usage(void)
 	printf("      --nvwal-emulate    check for a trial without persistent memory\n");
 	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
 	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
+	printf("      --from=SOURCE      a connection string; for refill also a folder of segments\n");
+	printf("      --primary-conninfo=CONNSTR\n"
+		   "                         how the standby is to stream (default: as --from)\n");
+	printf("      --slot=NAME        its replication slot (default: from its name)\n");
 	printf("  -f, --force            discard; without this, only say what would be lost\n");
 	printf("  -n, --dry-run          say what would be done, and change nothing\n");
 	printf("      --json             print one JSON object\n");
@@ -122,7 +138,11 @@ read_command_line(int argc, char **argv)
 
 	/* The exit status for a wrong option depends on the command, which may follow it. */
 	while ((option = getopt_long(argc, argv, "D:fno:", long_options, NULL)) != -1)
+	{
 		given[option] = optarg != NULL ? optarg : "";
+		if (option == 'F')
+			simple_string_list_append(&sources, given[option]);
+	}
 	for (size_t i = 0; optind < argc && i < lengthof(commands); i++)
 	{
 		if (strcmp(argv[optind], commands[i].name) == 0)
@@ -150,6 +170,12 @@ check_options(void)
 		if (value != NULL && value[0] == '\0' && option->has_arg == required_argument)
 			usage_error("option --%s must not be empty", option->name);
 	}
+	if (strchr(command->options, 'F') != NULL && sources.head == NULL)
+		usage_error("no source specified with --from");
+	if (simple_string_list_member(&sources, ""))
+		usage_error("option --from must not be empty");
+	if (command->run == RunRejoin && sources.head != sources.tail)
+		usage_error("rejoin takes only one --from");
 }
 
 /* Settle what the command is to work on. */
@@ -209,6 +235,9 @@ parse_arguments(int argc, char **argv)
 	arguments.directory = given_path('D');
 	arguments.ring_path = given_path('p');
 	arguments.output = given_path('o');
+	arguments.sources = sources;
+	arguments.primary_conninfo = given['c'];
+	arguments.slot = given['S'];
 	arguments.waldump_options = argv + optind;
 	arguments.size_mb = ring.size_mb;
 	arguments.emulate = given['e'] != NULL;

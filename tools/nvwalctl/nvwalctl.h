@@ -5,6 +5,8 @@
 #ifndef NVWALCTL_H
 #define NVWALCTL_H
 
+#include "fe_utils/simple_list.h"
+
 #define NVWALCTL_OK 0
 #define NVWALCTL_FAILED 1 /* or refused; also a wrong command line */
 
@@ -20,6 +22,9 @@ typedef struct Arguments
 	const char *directory;
 	const char *ring_path; /* as typed: a relative one may lie in the directory */
 	const char *output;
+	SimpleStringList sources; /* each --from */
+	const char *primary_conninfo;
+	const char *slot;
 	char **waldump_options; /* ends with NULL */
 	int size_mb;
 	bool emulate;
@@ -36,6 +41,8 @@ extern int RunInspect(const Arguments *arguments);
 extern int RunDrain(const Arguments *arguments);
 extern int RunRescue(const Arguments *arguments); /* drain --output */
 extern int RunDisable(const Arguments *arguments);
+extern int RunRefill(const Arguments *arguments);
+extern int RunRejoin(const Arguments *arguments);
 extern int RunDiscard(const Arguments *arguments);
 
 #endif /* NVWALCTL_H */
