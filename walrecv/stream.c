@@ -3,11 +3,13 @@
  *	  Starting, carrying and ending the walreceiver's stream.
  *
  * The walreceiver reaches its connection through a table of functions.  We wrap
- * the four that concern a stream, to rebase the ring at its start and to put
- * RDMA under it, and the walreceiver's own loop stays as it is.
+ * those that concern a stream, to rebase the ring at its start and to put RDMA
+ * under it, and the walreceiver's own loop stays as it is.
  */
 #include "postgres.h"
 
+#include "access/xlog_internal.h"
+#include "core/ring/forgotten.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
@@ -22,6 +24,33 @@ static WalReceiverFunctionsType wrapped;
 
 static int transport_at_start; /* the setting that this stream obeys */
 static bool over_rdma;
+
+/* Where the sender's WAL ended when we connected, if we have forgotten some of ours */
+static TimeLineID regained_timeline;
+static XLogRecPtr regained_at;
+
+static char *
+identify_system(WalReceiverConn *conn, TimeLineID *timeline)
+{
+	char *system_identifier = (libpq->walrcv_identify_system)(conn, timeline);
+
+	regained_timeline = *timeline;
+	regained_at = NvwalHasForgotten(XLOGDIR) ? WalRcvIdentifySystemLsn : InvalidXLogRecPtr;
+	return system_identifier;
+}
+
+/* Whatever we acknowledged before we gave up the ring, the sender had by then. */
+static void
+notice_catching_up(void)
+{
+	TimeLineID timeline;
+
+	if (XLogRecPtrIsInvalid(regained_at) || GetWalRcvFlushRecPtr(NULL, &timeline) < regained_at ||
+		timeline != regained_timeline)
+		return;
+	NvwalNothingForgotten();
+	regained_at = InvalidXLogRecPtr;
+}
 
 /* Returns why the stream falls back to TCP, or "" if it does not. */
 static const char *
@@ -72,6 +101,7 @@ receive(WalReceiverConn *conn, char **buffer, pgsocket *wait_fd)
 		ereport(FATAL, errcode(ERRCODE_ADMIN_SHUTDOWN),
 				errmsg("terminating walreceiver because nvwal_transport has changed"));
 
+	notice_catching_up();
 	if (over_rdma)
 		return NvwalRdmaReceive(conn, libpq->walrcv_receive, buffer, wait_fd);
 
@@ -106,6 +136,7 @@ NvwalWrapWalReceiver(void)
 {
 	libpq = WalReceiverFunctions;
 	wrapped = *libpq;
+	wrapped.walrcv_identify_system = identify_system;
 	wrapped.walrcv_startstreaming = start_streaming;
 	wrapped.walrcv_receive = receive;
 	wrapped.walrcv_send = send_message;

@@ -14,6 +14,13 @@
 #include "core/server/server.h"
 #include "storage/lwlock.h"
 
+/* Has the drain yet to reach "upto"? */
+bool
+NvwalNeedsDrain(XLogRecPtr upto)
+{
+	return NvwalEnabled && NvwalRingDrained(&NvwalServerRing) < upto;
+}
+
 /* Make sure that pg_wal has whatever durable WAL the ring holds below "upto". */
 void
 NvwalDrainWAL(XLogRecPtr upto)
@@ -23,7 +30,7 @@ NvwalDrainWAL(XLogRecPtr upto)
 	NvwalError err;
 	XLogRecPtr durable;
 
-	if (!NvwalEnabled)
+	if (!NvwalNeedsDrain(upto))
 		return;
 	durable = NvwalRingDurable(ring);
 	upto = Min(upto, durable);

@@ -11,8 +11,10 @@
 #include <sys/stat.h>
 
 #include "access/xlogreader.h"
+#include "catalog/pg_control.h"
 #include "lib/stringinfo.h"
 #include "nodes/primnodes.h"
+#include "storage/buf.h"
 #include "storage/waiteventset.h"
 
 /*
@@ -44,11 +46,25 @@ extern XLogRecPtr NvwalDisplacedBy(XLogRecPtr page);
 extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
 
 /* core/server/drain.c */
+extern bool NvwalNeedsDrain(XLogRecPtr upto);
 extern void NvwalDrainWAL(XLogRecPtr upto);
 extern void NvwalDrainForFile(const char *path);
 extern void NvwalMakeRoom(XLogRecPtr upto); /* with a ring only */
 extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
+
+/* core/server/hints.c */
+extern bool NvwalMayHintCommit(Buffer buffer, XLogRecPtr commit); /* false without a ring */
+extern bool NvwalMayHintDead(Buffer buffer);					  /* true without one */
+extern void NvwalBeforePageWrite(Buffer buffer);
+
+/* core/server/redo.c */
+extern void NvwalBeforeRedo(XLogReaderState *record);
+
+/* core/server/fork.c; also without a ring */
+extern void NvwalCheckSingleUser(DBState state);
+extern bool NvwalMustFork(TimeLineID timeline, XLogRecPtr end, char **reason);
+extern void NvwalNothingForgotten(void);
 
 /* core/server/recovery.c */
 extern bool NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking);
@@ -86,7 +102,9 @@ extern XLogRecPtr NvwalSenderLimit(void);
 extern void NvwalSenderPut(const StringInfoData *message);
 extern WaitEventSet *NvwalSenderWaitSet(void);
 
-/* Added to PostgreSQL's xlog.c, for us to call */
+/* Added to PostgreSQL's xlog.c, for us and the patches to call */
+extern void XLogMakeDurable(XLogRecPtr record);
+extern XLogRecPtr GetDurableRecPtr(TimeLineID *insertTLI);
 extern void XLogSetLastSegSwitch(XLogRecPtr position);
 
 #endif /* NVWAL_HOOKS_H */

@@ -4,6 +4,7 @@
  *
  * Locks, in the order in which they may be taken:
  *
+ *	  any lock under which PostgreSQL calls XLogFlush()
  *	  WAL insertion locks
  *	  NvwalFlushLock	  copying into the ring in staged mode; nothing is
  *						  waited for while it is held
@@ -38,6 +39,10 @@ extern PGDLLIMPORT NvwalCtlData *NvwalCtl;
 
 /* buffers.c */
 extern void NvwalUnmapBuffers(void);
+
+/* hints.c */
+extern Size NvwalHintsShmemSize(void);
+extern void NvwalHintsShmemInit(void);
 
 /* report.c */
 extern void NvwalReport(int elevel, const NvwalError *err);

@@ -25,7 +25,7 @@ NvwalCtlData *NvwalCtl = NULL;
 Size
 NvwalShmemSize(void)
 {
-	return add_size(sizeof(NvwalCtlData), NvwalConnectionsShmemSize());
+	return add_size(sizeof(NvwalCtlData) + NvwalHintsShmemSize(), NvwalConnectionsShmemSize());
 }
 
 /* Let go of the ring, in a process that will not touch WAL again. */
@@ -103,6 +103,7 @@ NvwalShmemInit(void)
 	pg_atomic_init_u64(&NvwalCtl->ring_full_waits, 0);
 	NvwalCtl->drainer = INVALID_PROC_NUMBER;
 	NvwalConnectionsShmemInit();
+	NvwalHintsShmemInit();
 
 	/* During bootstrap there is no pg_control yet, and so no cluster to own a ring. */
 	if (!IsBootstrapProcessingMode())

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/xlog_internal.h"
 #include "catalog/pg_authid_d.h"
+#include "core/ring/forgotten.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
@@ -101,7 +103,7 @@ append_connection(StringInfo json, const NvwalConnection *connection)
 	appendStringInfoChar(json, '}');
 }
 
-/* One array of rows for each view, under the view's name. */
+/* One array of rows for each view, under the view's name; and core/ring/forgotten.h. */
 const char *
 show_nvwal_status(void)
 {
@@ -123,6 +125,6 @@ show_nvwal_status(void)
 		if (connection.pid != 0)
 			append_connection(&json, &connection);
 	}
-	appendStringInfoString(&json, "]}");
+	appendStringInfo(&json, "], \"forgotten\": %s}", NvwalHasForgotten(XLOGDIR) ? "true" : "false");
 	return json.data;
 }
