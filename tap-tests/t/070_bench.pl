@@ -7,19 +7,45 @@ use warnings FATAL => 'all';
 use JSON::PP qw(decode_json);
 use Nvwal::Bench::Result;
 use Nvwal::Bench::Server;
+use Nvwal::Bench::Session;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-# The target "at least 2" for figures that are given, round by round.
-sub judged (%rounds)
+# A result with figures that are given, round by round.
+sub result_of (%rounds)
 {
 	my @servers = map { bless { label => $_ }, 'Nvwal::Bench::Server' } keys %rounds;
-	my $result = Nvwal::Bench::Result->new('given', @servers);
 
-	$result->measure(scalar @{ $rounds{ours} },
-		sub ($server) { rate => shift @{ $rounds{ $server->label } } });
-	my ($target) = $result->target(rate => 'ours', 'theirs', at_least => 2)->targets;
+	return Nvwal::Bench::Result->new('given', @servers)->measure(scalar @{ $rounds{ours} },
+		sub ($server) { commits_per_second => shift @{ $rounds{ $server->label } } });
+}
+
+# The target "at least 2".
+sub judged (%rounds)
+{
+	my ($target) =
+	  result_of(%rounds)->target(commits_per_second => 'ours', 'theirs', at_least => 2)->targets;
 	return [ @{ $target->{ratio} }{qw(q1 median q3)}, $target->{verdict}, !!$target->{firm} ];
+}
+
+# A session that starts no server.  $release is the release's install, if it has one.
+sub session ($release, %option)
+{
+	my $site = bless { release => $release }, 'Nvwal::Bench::Site';
+
+	return bless { option => \%option, site => $site, mode => 'ours' }, 'Nvwal::Bench::Session';
+}
+
+sub speed_verdict (%rates)
+{
+	my $result = result_of(map { $_ => [ $rates{$_} ] } keys %rates);
+
+	return join ' ', map { $_->{verdict} } session('built')->holds_speed($result)->targets;
+}
+
+sub chosen (@arguments)
+{
+	return join ', ', session(@arguments)->contenders_with_release('ceiling', 'disk');
 }
 
 is_deeply(judged(ours => [ 30, 400, 2 ], theirs => [ 10, 100, 1 ]),
@@ -29,12 +55,26 @@ is_deeply(judged(ours => [ 1, 3, 12 ], theirs => [ 1, 2, 2 ]),
 is_deeply(judged(ours => [3], theirs => [1]),
 	[ 3, 3, 3, 'met', !!0 ], 'and one round alone is not firm');
 
+is(speed_verdict(ours => 98, release => 100, ceiling => 200), 'met', 'speed holds near the release');
+is(speed_verdict(ours => 96, release => 100, ceiling => 96), 'met', 'or at the ceiling');
+is(speed_verdict(ours => 96, release => 100, ceiling => 97), 'missed', 'but not below both');
+is(speed_verdict(ours => 96, ceiling => 97), '', 'and is not judged without the release');
+
+is(chosen('built'), 'release, disk, ceiling, ours', 'the release joins the rivals');
+is(chosen(undef), 'disk, ceiling, ours', 'if it is built');
+is(chosen('built', with => [qw(release ceiling)]),
+	'ceiling, release, ours', '--with leaves out the others, and runs nobody twice');
+
 local $ENV{NVWAL_RESULTS} = my $results = PostgreSQL::Test::Utils::tempdir();
 my @bench = ('tools/bench/bench', '--only=receivewal', '--rounds=1', '--ring-size=2');
 
 command_fails_like([ @bench, '--only=nothing' ], qr/no part "nothing"; the parts are primary/,
 	'an unknown part is refused');
-command_checks_all(\@bench, 0, [ qr/EMULATED/, qr/Targets: \d of 2 met/ ],
+command_fails_like([ @bench, '--with=nobody' ], qr/no contender "nobody"; the contenders are release/,
+	'and so is an unknown contender');
+delete local $ENV{NVWAL_RELEASE};
+command_checks_all(\@bench, 0,
+	[ qr/EMULATED/, qr/last release is not built/, qr/Targets: \d of 2 met/ ],
 	[qr/8 clients: latency round 1/], 'a part runs, shows progress, and names the stand-in');
 
 my ($one, $eight) = @{ decode_json(slurp_file("$results/bench.json"))->{results} };
@@ -49,5 +89,15 @@ cmp_ok(
 	'<', 1e-6, 'the ratio is that of the rates');
 like(slurp_file("$results/$_.svg"), qr{\A<svg .*EMULATED.*pg_receivewal.*</svg>\n\z}s, "$_ is plotted")
   for qw(targets replica-8-clients);
+
+# This build stands in for the other installs, which a test cannot count on.
+local @ENV{qw(NVWAL_STOCK NVWAL_RELEASE)} = ($ENV{NVWAL_INSTALL}) x 2;
+command_checks_all(
+	[ qw(tools/bench/bench --only=eviction --rounds=1 --ring-size=2 --scale=1) ], 0,
+	[ qr/ 10\.\d times shared_buffers/, qr/x release +x ceiling/, qr{/ ceiling .* >= 0\.95} ],
+	[qr/eviction, 8 clients: round 1/], 'the part "eviction" runs, against the release too');
+
+my $dirty = decode_json(slurp_file("$results/bench.json"))->{results}[0]{dirty_evictions_per_commit};
+is(scalar(grep { $_->[0] > 0.1 } values %$dirty), 3, "each contender's clients evict dirty pages");
 
 done_testing();

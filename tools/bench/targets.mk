@@ -1,6 +1,18 @@
-.PHONY: bench
+# The commit that the benchmark's contender "release" is built from.
+LAST_RELEASE := 8e72bef086bbc566671e7d6b8a81eca8d305a49e
+LAST_RELEASE_DIR := $(BUILD)/last-release
 
-bench: all stock ## Compare nvwal's speed with stock PostgreSQL's (BENCH_ARGS=--help for options)
+.PHONY: bench last-release clean-last-release
+
+bench: all stock last-release ## Compare nvwal's speed with stock PostgreSQL's (BENCH_ARGS=--help for options)
 	@[ $(FLAVOR) = release ] || { echo "Only FLAVOR=release has stock's flags" >&2; exit 1; }
 	@$(NEED) valgrind
-	@$(UNPRIVILEGED) bench tools/bench/bench $(BENCH_ARGS)
+	@NVWAL_RELEASE_COMMIT=$(LAST_RELEASE) $(UNPRIVILEGED) bench tools/bench/bench $(BENCH_ARGS)
+
+last-release: $(TARBALL) ## Build nvwal's last release, from git history, into build/last-release/install
+	@JOBS=$(JOBS) tools/bench/build-release $(LAST_RELEASE) $(TARBALL) $(LAST_RELEASE_DIR)
+
+clean: clean-last-release
+
+clean-last-release:
+	rm -rf $(LAST_RELEASE_DIR)

@@ -23,6 +23,8 @@ my @HEADINGS = (
 	latency_p99_us => 'p99 us',
 	latency_worst_us => 'worst us',
 	cpu_us_per_commit => 'CPU us/commit',
+	evictions_per_commit => 'evictions/commit',
+	dirty_evictions_per_commit => 'dirty evictions/commit',
 	wal_bytes => 'WAL bytes',
 	undrained_bytes => 'undrained bytes',
 	private_kb => 'private kB',
@@ -53,8 +55,9 @@ sub number ($value)
 sub bounds_text ($target)
 {
 	my ($least, $most) = @$target{qw(at_least at_most)};
+	my $text = !defined $most ? ">= $least" : !defined $least ? "<= $most" : "$least to $most";
 
-	return !defined $most ? ">= $least" : !defined $least ? "<= $most" : "$least to $most";
+	return $target->{or_level_with} ? "$text or at $target->{or_level_with}" : $text;
 }
 
 1;

@@ -6,11 +6,13 @@ use v5.36;
 
 use Getopt::Long qw(GetOptionsFromArray);
 
+use Nvwal::Bench::Contenders qw(SIX);
+
 my $USAGE = <<'END';
 Usage: make bench [BENCH_ARGS="OPTION..."]
 
-  --full           every workload and contender, with more rounds (about an hour);
-                   without it, a sample of each part (under ten minutes)
+  --full           every workload and contender, with more rounds (over an hour);
+                   without it, a sample of each part (about ten minutes)
   --only=PART,...  only these parts:
 %s
   --rounds=N       rounds for each workload (3; with --only or --full 7); long
@@ -24,6 +26,11 @@ Usage: make bench [BENCH_ARGS="OPTION..."]
                    of "same medium" (default: /dev/shm, as emulated persistent
                    memory).  It needs 2 GB (with --full 4), and if you are root,
                    to be open to "nobody".
+
+For the parts "primary", "tpcb", "eviction" and "bulk":
+  --with=NAME,...  run only these contenders beside the default mode and the
+                   ceiling (in "bulk", disk): release, disk, "same medium",
+                   ceiling, unlogged, direct, staged
 
 For the part "standby":
   --machines           run the primary on the lab's machine 1 and the standby on
@@ -63,6 +70,18 @@ sub _check_machines (%option)
 	return;
 }
 
+sub _check_contenders (@given)
+{
+	my @names = ('release', SIX);
+
+	for my $name (@given)
+	{
+		_refuse("--with has no contender \"$name\"; the contenders are " . join ', ', @names)
+		  if !grep { $_ eq $name } @names;
+	}
+	return;
+}
+
 sub _check ($parts, %option)
 {
 	my @names = map { $_->{name} } @$parts;
@@ -80,16 +99,17 @@ sub _check ($parts, %option)
 	_refuse("--pmem=$option{pmem} must be the absolute path of a directory in which "
 		  . (getpwuid($>) // $>) . ' may write')
 	  if defined $option{pmem} && !($option{pmem} =~ m{\A/} && -d $option{pmem} && -w _);
+	_check_contenders(@{ $option{with} // [] });
 	return _check_machines(%option);
 }
 
-# Returns every option, with "only" as a list of the names of parts.
+# Returns every option, with "only" and "with" as lists of names.
 sub parse ($parts, @arguments)
 {
 	my %given;
 
 	GetOptionsFromArray(\@arguments, \%given, (map { "$_=i" } keys %LEAST),
-		qw(only=s@ pmem=s transport=s machine-stock=s full machines help))
+		qw(only=s@ with=s@ pmem=s transport=s machine-stock=s full machines help))
 	  or _refuse('the options are not understood');
 	_refuse("\"$arguments[0]\" is not an option") if @arguments;
 	if ($given{help})
@@ -100,6 +120,7 @@ sub parse ($parts, @arguments)
 
 	my %option = (%ALWAYS, $given{full} ? %FULL : (%QUICK, $given{only} ? (rounds => $FULL{rounds}) : ()), %given);
 	$option{only} = [ $given{only} ? map { split /,/ } @{ $given{only} } : map { $_->{name} } @$parts ];
+	$option{with} &&= [ map { split /,/ } @{ $option{with} } ];
 	_check($parts, %option);
 	return %option;
 }

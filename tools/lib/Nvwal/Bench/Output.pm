@@ -28,6 +28,12 @@ sub _caption ($run)
 	return "\"standby\" names its own media. Elsewhere: $caption";
 }
 
+sub _release_line ($run)
+{
+	return "The last release is not built, so nothing is compared with it.\n" if !$run->{has_release};
+	return $run->{release_commit} ? "\"release\" is commit $run->{release_commit}.\n" : '';
+}
+
 # $run holds the JSON's fields.  Returns the tables.
 sub save ($run)
 {
@@ -36,6 +42,7 @@ sub save ($run)
 	my $text =
 		"Medians of interleaved rounds, with $run->{seconds} s for each run of "
 	  . "pgbench; in brackets, the quartiles of the ratio.\n$caption\n"
+	  . _release_line($run)
 	  . Nvwal::Bench::Report::text(@results);
 
 	_write('bench.txt', $text);

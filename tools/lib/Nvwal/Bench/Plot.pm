@@ -73,7 +73,7 @@ sub targets ($caption, @results)
 		push @rows, _target_row($y += $LINE, $result, $_) for $result->targets;
 	}
 	return _document(
-		1040, $y + 2 * $LINE,
+		1100, $y + 2 * $LINE,
 		'Median ratios and their quartiles, placed relative to each target',
 		$caption, (map { _grid_line($_, $y + $LINE / 2) } 0.5, 0.7, 1, 1.4, 2), @rows);
 }

@@ -9,7 +9,7 @@ use List::Util qw(max);
 use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number summary);
 
 my %IS_RIVAL = map { $_ => 1 } 'disk', 'same medium', 'ceiling', 'unlogged', 'pg_receivewal',
-  'pg_basebackup', 'base';
+  'pg_basebackup', 'base', 'release';
 
 sub _table (@rows)
 {

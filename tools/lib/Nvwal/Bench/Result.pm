@@ -21,6 +21,7 @@ sub new ($class, $workload, @servers)
 
 sub workload ($self) { return $self->{workload}; }
 sub contenders ($self) { return map { $_->label } @{ $self->{servers} }; }
+sub has ($self, $contender) { return scalar grep { $_ eq $contender } $self->contenders; }
 sub targets ($self) { return @{ $self->{targets} }; }
 sub notes ($self) { return @{ $self->{notes} }; }
 
@@ -64,10 +65,13 @@ sub ratio ($self, $metric, $contender, $rival)
 
 # Holds the median ratio to at_least, at_most or both.  A verdict is "firm" if
 # both quartiles have it too, and there are enough rounds to have quartiles.
+# With or_level_with, a ratio of at least 1 to that second rival meets it as well.
 sub target ($self, $metric, $contender, $rival, %bounds)
 {
 	my $ratio = $self->ratio($metric, $contender, $rival);
-	my ($met, @quartiles) = map { _within($_, %bounds) } @$ratio{qw(median q1 q3)};
+	my $second = $bounds{or_level_with} && $self->ratio($metric, $contender, $bounds{or_level_with});
+	my ($met, @quartiles) =
+	  map { $second && $second->{$_} >= 1 ? 1 : _within($ratio->{$_}, %bounds) } qw(median q1 q3);
 	my $rounds = @{ $self->{figures}{$metric}{$contender} };
 
 	push @{ $self->{targets} },

@@ -35,6 +35,7 @@ sub option ($self, $name) { return $self->{option}{$name}; }
 sub site ($self) { return $self->{site}; }
 sub mode ($self) { return $self->{mode}; }
 sub medium ($self) { return $self->{medium}; }
+sub has_release ($self) { return $self->site->has_release; }
 
 # The sites of a primary and of its synchronous standby.
 sub pair ($self) { return @{ $self->{pair} }; }
@@ -46,6 +47,21 @@ sub long_rounds ($self) { return min($self->option('rounds'), $MOST_LONG_ROUNDS)
 sub contenders ($self, @rivals)
 {
 	return $self->option('full') ? SIX : (@rivals, $self->mode);
+}
+
+# The same and the last release, for the parts that --with applies to.  Their
+# $main_rival runs whatever it says.
+sub contenders_with_release ($self, $main_rival, @rivals)
+{
+	my $chosen = $self->option('with');
+	my @names =
+	  $chosen
+	  ? ($main_rival, @$chosen, $self->mode)
+	  : ('release', $self->contenders(@rivals, $main_rival));
+
+	return uniq @names if $self->has_release || !grep { $_ eq 'release' } @names;
+	print STDERR "  going on without the last release, which \"make last-release\" has not built\n";
+	return uniq grep { $_ ne 'release' } @names;
 }
 
 # A server that is yet to be made, by default here and with the usual ring.
@@ -89,13 +105,26 @@ sub pgbench ($self, $workload, $servers, %options)
 }
 
 # Gives the default mode's commit rate a least ratio to each rival, in pairs.
+# A rival that --with has left out has no target.
 sub at_least ($self, $result, @pairs)
 {
 	while (my ($rival, $bound) = splice @pairs, 0, 2)
 	{
+		next if $self->option('with') && !$result->has($rival);
 		$result->target(commits_per_second => $self->mode, $rival, at_least => $bound);
 	}
 	return $result;
+}
+
+# Holds the default mode to the last release's rate.  At the ceiling, a commit's
+# durability costs nothing that could be won back, so that is enough too.
+sub holds_speed ($self, $result)
+{
+	return $result if !$result->has('release');
+	return $result->target(
+		commits_per_second => $self->mode, 'release',
+		at_least => 0.97,
+		or_level_with => 'ceiling');
 }
 
 sub seconds_for ($self, $action)

@@ -1,4 +1,4 @@
-# A place to run contenders: a host of the lab, its two installs and its medium.
+# A place to run contenders: a host of the lab, its installs and its medium.
 
 package Nvwal::Bench::Site;
 
@@ -16,6 +16,7 @@ sub this_machine ($class, $pmem)
 		host => Nvwal::Lab::Local->new('bench'),
 		nvwal => $ENV{NVWAL_INSTALL},
 		stock => $ENV{NVWAL_STOCK},
+		release => $ENV{NVWAL_RELEASE},
 		medium => tempdir(DIR => $pmem // $ENV{NVWAL_SHM}, CLEANUP => 1),
 		emulated => !$pmem,
 		logs => $ENV{NVWAL_SHM});
@@ -48,13 +49,14 @@ sub _lab_machine ($class, $host, $variables, $stock)
 }
 
 # Arguments: host; the installs nvwal and stock; medium, a directory, and whether
-# it is emulated; logs, a directory on tmpfs; optionally devdax.
+# it is emulated; logs, a directory on tmpfs; optionally devdax, and the install release.
 sub new ($class, %args)
 {
 	return bless { %args, servers => [], cores => $args{host}->output(['nproc']) }, $class;
 }
 
 sub host ($self) { return $self->{host}; }
+sub has_release ($self) { return defined $self->{release}; }
 
 sub describe ($self)
 {

@@ -73,11 +73,19 @@ sub _begin_turn ($run)
 	return;
 }
 
+sub _counters ($server, $workload)
+{
+	my $queries = $workload->{counters} // {};
+
+	return map { $_ => $server->sql($queries->{$_}) } keys %$queries;
+}
+
 # pgbench's clock starts once all its clients are connected.
 sub _start ($server, $workload)
 {
 	my $run = { server => $server, cpu => cpu_seconds($server), stopped_for => 0 };
 
+	$run->{counters} = { _counters($server, $workload) };
 	$run->{background} =
 	  [ map { +{ server => $_, pids => [ _background_pids($_) ] } } $server->with_standby ];
 	$run->{job} = start_pgbench($server, $workload, 24 * 3600);
@@ -104,8 +112,14 @@ sub _figures ($run, $workload)
 	my $commits = $run->{transactions} * ($workload->{commits} // 1);
 
 	_signal_background($run, 'CONT');
+
+	# A backend reports the last of its statistics as it exits.
+	_await_backends($run, 0, 'true');
+	my %total = _counters($run->{server}, $workload);
+
 	tidy_up($run->{server}, $workload);
 	return {
+		(map { $_ => ($total{$_} - $run->{counters}{$_}) / $commits } keys %total),
 		commits_per_second => $commits / $run->{seconds},
 		cpu_us_per_commit => 1e6 * (cpu_seconds($run->{server}) - $run->{cpu}) / $commits
 	};
@@ -115,14 +129,15 @@ sub _figures ($run, $workload)
 sub rates_in_turns ($servers, $workload, $seconds)
 {
 	my @runs = map { _start($_, $workload) } shuffle @$servers;
+	my $turns = $workload->{turns} // $TURNS;
 
-	for my $turn (1 .. $TURNS)
+	for my $turn (1 .. $turns)
 	{
 		for my $run (shuffle @runs)
 		{
 			_begin_turn($run);
-			sleep $seconds / $TURNS;
-			$turn < $TURNS ? _end_turn($run) : _finish($run);
+			sleep $seconds / $turns;
+			$turn < $turns ? _end_turn($run) : _finish($run);
 		}
 	}
 	return map { $_->{server}->label => _figures($_, $workload) } @runs;

@@ -2,7 +2,9 @@
 #
 # A workload has a name, clients, and either a script or pgbench's options.  It
 # may have commits (for each transaction of pgbench), for_latency (a workload
-# to run in its place for those) and tidy_up (SQL for after each run).
+# to run in its place for those) and tidy_up (SQL for after each run).  For
+# Nvwal::Bench::Turns it may have turns (how many in a round) and counters (for
+# each metric, a query for a total whose growth is divided by the commits).
 
 package Nvwal::Bench::Workloads;
 

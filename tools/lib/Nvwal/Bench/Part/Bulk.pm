@@ -31,7 +31,7 @@ sub run ($bench)
 	my $select = "SELECT n, repeat('x', $ROW_BYTES) FROM generate_series";
 	my @servers =
 	  map { $bench->start($_, ring_mb => int($megabytes / 10), warm_up_mb => int(1.2 * $megabytes)) }
-	  $bench->contenders('disk');
+	  $bench->contenders_with_release('disk');
 
 	$servers[0]->sql("COPY ($select(1, $rows) n) TO '$file'");
 	$bench->site->host->output([ 'sync', $file ]);

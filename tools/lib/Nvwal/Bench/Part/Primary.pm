@@ -9,7 +9,7 @@ use Nvwal::Bench::Workloads qw(commit_loop inserts);
 
 sub run ($bench)
 {
-	my @servers = map { $bench->start($_) } SIX;
+	my @servers = map { $bench->start($_) } $bench->contenders_with_release('ceiling', SIX);
 	my @inserts = (
 		(map { inserts('pgbench', $_) } 1, 8),
 		(map { inserts('pgbench 328 B', $_, 328) } $bench->option('full') ? 1 : (), 8));
@@ -27,7 +27,7 @@ sub run ($bench)
 			ceiling => 0.95,
 			disk => 3);
 	}
-	return @results;
+	return map { $bench->holds_speed($_) } @results;
 }
 
 1;
