@@ -51,7 +51,11 @@ mutant/ring.o: $(call mutant_objects,miniature,$(RING)) miniature/redirections
 mutant/explore: mutant/ring.o $(EXPLORER)
 	$(link_client)
 
-programs/powercut/postgres: $(call mutant_objects,server,$(SERVER))
+# The object of PostgreSQL's that the mutant replaces, if it is one of those
+MUTATED_POSTGRES := $(patsubst build/postgres/src/backend/%.c,%.o,$(filter build/%,$(MUTATED)))
+
+programs/powercut/postgres: $(call mutant_objects,server,$(SERVER) $(filter build/%,$(MUTATED)))
 	$(CC) -r -o mutant/server.o $^
 	$(MAKE) -C $(top_builddir)/src/backend -f Makefile -f $(NVWAL_ROOT)/$(POWERCUT)/relink.mk \
-		OUTPUT=$(abspath $@) REPLACEMENT=$(abspath mutant/server.o) $(abspath $@)
+		OUTPUT=$(abspath $@) REPLACEMENT=$(abspath mutant/server.o) \
+		REPLACED="nvwal_server.o $(MUTATED_POSTGRES)" $(abspath $@)

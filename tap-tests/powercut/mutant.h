@@ -1,7 +1,7 @@
 /*
  * mutant.h
- *	  What "mutate" puts in the place of a call: the same, less a flush, a fence
- *	  or a check that stands in for one.
+ *	  What "mutate" puts in the place of a call: the same, less a flush, a fence,
+ *	  a drain or a check that stands in for one.
  *
  * Each NAME_without_WHAT here makes a mutant of every call of NAME.
  */
@@ -51,5 +51,12 @@
 	})
 #define NvwalRingCollect_without_effect(...) true
 #define has_wal_without_checksum(ring, record) true
+
+#define NvwalDrainWAL_without_drain(upto) ((void) 0)
+#define NvwalNeedsDrain_without_drain(upto) false
+#define NvwalMayHintDead_without_drain(buffer) true
+#define hold_back_page_without_drain(buffer, upto) true
+#define TransactionIdAsyncCommitTree_without_drain(xid, count, children, lsn) \
+	TransactionIdCommitTree(xid, count, children)
 
 #endif /* POWERCUT_MUTANT_H */

@@ -1,6 +1,6 @@
 # Read after src/backend/Makefile: link $(OUTPUT), a server in which
-# $(REPLACEMENT) takes the place of nvwal's own objects.
+# $(REPLACEMENT) takes the place of the objects in $(REPLACED).
 
 $(OUTPUT): $(REPLACEMENT)
-	$(CC) $(CFLAGS) -s $(call expand_subsys,$(filter-out %/nvwal_server.o,$(OBJS))) $< \
+	$(CC) $(CFLAGS) -s $(filter-out $(addprefix %/,$(REPLACED)),$(call expand_subsys,$(OBJS))) $< \
 		$(LDFLAGS) $(LIBS) -o $@

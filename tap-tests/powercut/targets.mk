@@ -1,19 +1,27 @@
-.PHONY: check-powercut check-powercut-ring check-powercut-server check-mutants soak simulators
+.PHONY: check-powercut check-powercut-ring check-powercut-server check-powercut-ringless \
+	check-mutants soak simulators
+
+CUT_SERVERS := tap-tests/powercut/cut-servers
 
 simulators: all
 	@$(NVWAL_MAKE) programs/powercut/explore programs/powercut/preload.so
 
-check-powercut: check-powercut-ring check-powercut-server ## Cut the power of the ring code at every step, and of real servers (SEED=N)
+check-powercut: check-powercut-ring check-powercut-server check-powercut-ringless ## Cut the power of the ring code at every step, and of real servers, with their rings and without (SEED=N)
 
 check-powercut-ring: simulators
 	@prove --exec '' $(OBJ)/nvwal/programs/powercut/explore :: $(SEED)
 
 check-powercut-server: simulators
-	@CUTS=$(or $(CUTS),60) SEED=$(SEED) $(UNPRIVILEGED) powercut tap-tests/powercut/cut-servers
+	@CUTS=$(or $(CUTS),60) SEED=$(SEED) $(UNPRIVILEGED) powercut $(CUT_SERVERS) tap-tests/powercut/server.pl
 
-soak: simulators ## Cut the power of real servers 1,000 times, with failovers (CUTS=N, SEED=N)
-	@CUTS=$(or $(CUTS),1000) SEED=$(SEED) $(UNPRIVILEGED) soak tap-tests/powercut/cut-servers
+check-powercut-ringless: simulators stock
+	@CUTS=$(or $(CUTS),24) SEED=$(SEED) $(UNPRIVILEGED) ringless $(CUT_SERVERS) tap-tests/powercut/ringless.pl
+
+soak: simulators ## Cut the power of real servers 1,000 times, with failovers, and take 200 rings away (CUTS=N, SEED=N)
+	@CUTS=$(or $(CUTS),1000) SEED=$(SEED) $(UNPRIVILEGED) soak $(CUT_SERVERS) tap-tests/powercut/server.pl
+	@$(MAKE) check-powercut-ringless CUTS=200
 
 # A test that fails on the real code would catch every mutant, so it goes first.
-check-mutants: check-powercut ## Take out each flush, fence and sync in turn, and see check-powercut notice
+check-mutants: check-powercut ## Take out each flush, fence, sync and drain in turn, and see the tests notice
+	@$(MAKE) check-tap MODES=staged TESTS='tap-tests/t/*_ringless_*.pl'
 	@FLAVOR=$(FLAVOR) tap-tests/powercut/mutate $(OBJ)/nvwal $(NVWAL_MAKE)

@@ -12,7 +12,7 @@
  *	  unsynced/	  for each segment, what its writes since the last sync replaced
  *	  unnamed/	  the segments that appeared since pg_wal was last synced
  *
- * The test kills the server.  If $POWERCUT_SEED is set at the next start, that
+ * The test kills the server.  If it then loads this with $POWERCUT_SEED set, that
  * was a power cut: the files go back to what was durable, and a random part of
  * the rest.  Other files lose nothing, which is the worst case for data pages,
  * since they must never be ahead of the WAL.

@@ -40,11 +40,11 @@ my %SETTINGS = (
 	synchronous_standby_names => '*',
 	synchronous_commit => 'local');
 
-sub primary ($class, $name)
+sub primary ($class, $name, %init)
 {
 	my $self = $class->new($name);
 
-	$self->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+	$self->init(allows_streaming => 1, extra => ['--wal-segsize=1'], %init);
 	return $self->use_ring(%SETTINGS);
 }
 
@@ -87,6 +87,15 @@ sub fail_after ($self, $steps)
 	return;
 }
 
+sub _simulated ($self)
+{
+	return (
+		%ENV,
+		LD_PRELOAD => "$ENV{NVWAL_TEST_PROGRAMS}/powercut/preload.so",
+		PGDATA => $self->data_dir,
+		POWERCUT_STATE => $self->_state);
+}
+
 # Start the server, without waiting for it.  "steps" is for fail_after().
 sub power_on ($self, $steps, %settings)
 {
@@ -97,16 +106,10 @@ sub power_on ($self, $steps, %settings)
 		  . "\n");
 	$self->{log_offset} = -s $self->logfile;
 
-	my $seed = delete $self->{cut_seed};
 	$self->{_pid} = fork // croak "fork: $!";
 	return if $self->{_pid};
 
-	local %ENV = (
-		%ENV,
-		LD_PRELOAD => "$ENV{NVWAL_TEST_PROGRAMS}/powercut/preload.so",
-		PGDATA => $self->data_dir,
-		POWERCUT_STATE => $self->_state,
-		defined $seed ? (POWERCUT_SEED => $seed) : ());
+	local %ENV = $self->_simulated;
 	open STDOUT, '>>', $self->logfile or POSIX::_exit(1);
 	open STDERR, '>&', \*STDOUT or POSIX::_exit(1);
 	exec 'postgres', map { "--$_=$settings{$_}" } keys %settings
@@ -192,9 +195,11 @@ sub crash ($self)
 sub cut_power ($self)
 {
 	$self->crash;
-	$self->{cut_seed} = int rand 2**31;
 	$self->_give_up('has reported a fault')
 	  if $self->_log =~ /PANIC|TRAP|terminated by signal|power cut simulation/;
+
+	local %ENV = ($self->_simulated, POWERCUT_SEED => int rand 2**31);
+	system('true') == 0 or croak 'could not cut the power';
 	return;
 }
 
