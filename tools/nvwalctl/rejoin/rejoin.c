@@ -1,10 +1,243 @@
+/*
+ * rejoin.c
+ *	  nvwalctl rejoin: make a stopped server a standby of a primary.
+ *
+ * Every check comes before the first change, and every change can be repeated.
+ *
+ *	  primary.c   the connection to the primary
+ *	  ringfate.c  whether the ring is drained or given up
+ *	  fork.c	  where the two histories part, read through walview.c
+ *	  catchup.c   the WAL between there and the slot
+ *	  rewind.c	  pg_rewind, with ownfiles.c to keep what it would overwrite
+ *	  standby.c   the settings, and slots.c the slots
+ */
 #include "postgres_fe.h"
 
+#include <fcntl.h>
+
+#include "access/xlog_internal.h"
 #include "common/logging.h"
-#include "tools/nvwalctl/nvwalctl.h"
+#include "core/ring/files.h"
+#include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/rejoin/catchup.h"
+#include "tools/nvwalctl/rejoin/ownfiles.h"
+#include "tools/nvwalctl/rejoin/rewind.h"
+#include "tools/nvwalctl/rejoin/ringfate.h"
+#include "tools/nvwalctl/rejoin/slots.h"
+#include "tools/nvwalctl/rejoin/steps.h"
+
+typedef struct Rejoin
+{
+	const Directory *directory;
+	const ControlFileData *control;
+	const Primary *primary;
+	RingFate *ring;
+	Fork fork;
+	Standby standby;
+	SimpleStringList slots_to_drop;
+	const char *pg_rewind;
+} Rejoin;
+
+/* In the middle of a rewind, the configuration in a data directory is the primary's. */
+static Directory *
+find_directory(const Arguments *arguments)
+{
+	Directory *directory = pg_malloc0_object(Directory);
+
+	if (!RewindIsUnfinished(arguments->directory))
+		return OpenDirectory(arguments);
+	directory->path = realpath(arguments->directory, NULL);
+	Must(directory->path != NULL, "resolve path", arguments->directory);
+	directory->wal_path = PathIn(directory->path, XLOGDIR);
+	return directory;
+}
+
+/* pg_rewind inherits the lock, so it lasts for as long as either of us can write. */
+static void
+lock_directory(const Directory *directory)
+{
+	int fd = open(directory->path, O_RDONLY);
+
+	Must(fd >= 0, "open directory", directory->path);
+	if (!NvwalLockFile(fd) && errno == EWOULDBLOCK)
+		Decline(psprintf("another command is at work in \"%s\"", directory->path), NULL,
+				"Wait for it to end.");
+}
+
+static const ControlFileData *
+read_control(const Directory *directory)
+{
+	ControlFileData *control = pg_malloc0_object(ControlFileData);
+	NvwalError err;
+
+	/* Judge() verifies it, before more than its system identifier is used. */
+	if (NvwalReadFile(PathIn(directory->path, XLOG_CONTROL_FILE), control, sizeof(*control), 0,
+					  &err) < 0)
+		Fail(&err);
+	return control;
+}
+
+static const Primary *
+connect_for(const Arguments *arguments, const Directory *directory)
+{
+	return ConnectToPrimary(arguments->sources.head->val, directory->path, read_control(directory));
+}
+
+static void
+resume_rewind(const Arguments *arguments, const Directory *directory)
+{
+	const char *pg_rewind = FindPgRewind(arguments->argv0);
+	const Primary *primary = connect_for(arguments, directory);
+
+	RequireSamePrimary(directory->path, primary);
+	if (!arguments->dry_run)
+		FinishRewind(directory->path, primary, pg_rewind);
+	Say("%s the rewind that was cut short.", arguments->dry_run ? "Would finish" : "Finished");
+	PQfinish(primary->connection);
+}
+
+/* Nobody would advance an old primary's slots, and they would hold its WAL for ever. */
+static bool
+loses_its_slots(const Rejoin *rejoin)
+{
+	return rejoin->fork.needs_rewind ||
+		(rejoin->control->state != DB_SHUTDOWNED_IN_RECOVERY &&
+		 rejoin->control->state != DB_IN_ARCHIVE_RECOVERY);
+}
+
+/* This changes nothing. */
+static Rejoin
+plan_rejoin(const Arguments *arguments, const Directory *directory)
+{
+	Rejoin rejoin = {.directory = directory, .control = read_control(directory)};
+
+	if (!directory->config_complete)
+		Fail(&directory->config_error);
+	rejoin.ring = DecideRingFate(directory, rejoin.control);
+	rejoin.primary = connect_for(arguments, directory);
+
+	pg_log_info("comparing this server's WAL with the primary's");
+	rejoin.fork =
+		FindFork(directory, rejoin.control,
+				 rejoin.ring->kind == RING_TO_DRAIN ? &rejoin.ring->ring : NULL, rejoin.primary);
+	RequireWalToCatchUp(directory, &rejoin.fork);
+	if (rejoin.fork.needs_rewind)
+	{
+		rejoin.pg_rewind = FindPgRewind(arguments->argv0);
+		RequireMovableFiles(directory->path);
+	}
+
+	rejoin.standby = PlanStandby(arguments, directory, rejoin.primary);
+	RequireUsableSlot(rejoin.primary, &rejoin.standby);
+	if (loses_its_slots(&rejoin))
+		rejoin.slots_to_drop = OwnSlots(directory);
+	return rejoin;
+}
+
+static void
+carry_out(Rejoin *rejoin)
+{
+	const Directory *directory = rejoin->directory;
+
+	/* 1. The slot is first: it may yet be refused, and the primary is removing WAL. */
+	XLogRecPtr slot_start = ReserveSlot(rejoin->primary, &rejoin->standby);
+
+	/* 2. The signal is durable before the marker goes, so no primary starts here again. */
+	SignalStandby(directory);
+	SettleRing(rejoin->ring, false);
+	rejoin->fork.own->ring = NULL;
+
+	/* 3. The history becomes the primary's. */
+	DropOwnSlots(directory, &rejoin->slots_to_drop);
+	if (rejoin->fork.needs_rewind)
+	{
+		BeginRewind(directory, rejoin->control, &rejoin->fork, slot_start);
+		FinishRewind(directory->path, rejoin->primary, rejoin->pg_rewind);
+	}
+	else
+	{
+		AdoptPrimaryHistory(directory, &rejoin->fork);
+		SecureWalToCatchUp(directory, &rejoin->fork, slot_start, directory->wal_path);
+	}
+
+	/* 4. Only then may it stream. */
+	WriteStandbySettings(directory, &rejoin->standby);
+	AllowStart(directory->path);
+}
+
+static void
+output_history(const Fork *fork, bool dry_run)
+{
+	uint64 own_bytes = fork->needs_rewind ? fork->end - fork->point : 0;
+
+	OutputNumber("timeline", fork->own->lineage.timeline);
+	OutputLsn("end_of_wal", fork->end);
+	OutputNumber("primary_timeline", fork->theirs->lineage.timeline);
+	OutputLsn("fork", fork->point);
+	OutputBool("rewind", fork->needs_rewind);
+	OutputNumber("given_up_bytes", own_bytes);
+	OutputNumber("given_up_commits", fork->own_commits);
+	if (fork->needs_rewind)
+		Say("%s to %X/%X, giving up " UINT64_FORMAT " bytes of WAL, with " UINT64_FORMAT
+			" commit%s, that the primary lacks.",
+			dry_run ? "Would rewind" : "Rewound", LSN_FORMAT_ARGS(fork->point), own_bytes,
+			fork->own_commits, fork->own_commits == 1 ? "" : "s");
+	else
+		Say("No rewind is needed: the WAL, which ends at %X/%X, is all in the primary's history.",
+			LSN_FORMAT_ARGS(fork->end));
+}
+
+static void
+output_standby(const Rejoin *rejoin, bool dry_run)
+{
+	OutputList("dropped_slots");
+	for (SimpleStringListCell *slot = rejoin->slots_to_drop.head; slot; slot = slot->next)
+	{
+		OutputText(NULL, slot->val);
+		Say("%s this server's own slot \"%s\".", dry_run ? "Would drop" : "Dropped", slot->val);
+	}
+	OutputClose();
+	OutputText("application_name", rejoin->standby.name);
+	OutputText("slot", rejoin->standby.slot);
+	Say("It %s standby \"%s\" of %s, with slot \"%s\".%s", dry_run ? "would be" : "is now",
+		rejoin->standby.name, rejoin->primary->name, rejoin->standby.slot,
+		dry_run ? "" : "  Start it.");
+}
 
 int
 RunRejoin(const Arguments *arguments)
 {
-	pg_fatal("rejoin is not built yet");
+	Directory *directory = find_directory(arguments);
+	bool resumed;
+	Rejoin rejoin;
+
+	OutputBool("dry_run", arguments->dry_run);
+	OutputText("directory", directory->path);
+	RequireStopped(directory);
+	PrepareToWrite(directory);
+	lock_directory(directory);
+
+	/* Once that is finished, the directory is that of any standby that is behind. */
+	resumed = RewindIsUnfinished(directory->path);
+	OutputBool("resumed", resumed);
+	if (resumed)
+	{
+		resume_rewind(arguments, directory);
+		if (arguments->dry_run)
+			return NVWALCTL_OK;
+		directory = OpenDirectory(arguments);
+	}
+
+	rejoin = plan_rejoin(arguments, directory);
+	if (arguments->dry_run)
+		SettleRing(rejoin.ring, true);
+	else
+		carry_out(&rejoin);
+	output_history(&rejoin.fork, arguments->dry_run);
+	output_standby(&rejoin, arguments->dry_run);
+
+	/* Or the primary's log would tell of two connections that broke. */
+	PQfinish(rejoin.standby.connection);
+	PQfinish(rejoin.primary->connection);
+	return NVWALCTL_OK;
 }

@@ -1,0 +1,328 @@
+/*
+ * rewind.c
+ *	  Running pg_rewind so that it can be cut short and run again.
+ *
+ * pg_rewind reads the server's WAL from a checkpoint before the fork, copies the
+ * pages that it names from the primary, and has replay begin at that checkpoint.
+ * It is shown a server that left the shared history just after the checkpoint
+ * that fork.c chose, for a timeline that nobody uses, and that stopped cleanly at
+ * the end of its WAL.  That has three effects:
+ *
+ * - Two timelines of one number are not taken for the same.
+ * - A crashed server needs no recovery.  The checkpoint was completed, so every
+ *	 page that recovery would change is copied or replayed anyway.
+ * - pg_rewind, which destroys the WAL that it reads, gets only links to it.
+ *
+ * From BeginRewind() to AllowStart(), PG_VERSION keeps any server from starting:
+ * it is the only file that all of them check and that pg_rewind leaves alone.
+ */
+#include "postgres_fe.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "access/xlog_internal.h"
+#include "common/controldata_utils.h"
+#include "common/hashfn.h"
+#include "common/logging.h"
+#include "core/ring/files.h"
+#include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/rejoin/catchup.h"
+#include "tools/nvwalctl/rejoin/ownfiles.h"
+#include "tools/nvwalctl/rejoin/rewind.h"
+#include "tools/nvwalctl/rejoin/steps.h"
+
+#define UNUSED_TIMELINE 0xFFFFFFFEU
+#define UNUSED_TIMELINE_PREFIX "FFFFFFFE"
+
+#define PLAN_FILE WORK_FOLDER "/plan"
+#define WAL_TO_SHOW XLOGDIR "/" WORK_FOLDER "/show"
+#define WAL_TO_REPLAY XLOGDIR "/" WORK_FOLDER "/replay"
+
+/* A server quotes the first word in its refusal. */
+#define BARRED_VERSION "0-(unfinished:run-nvwalctl-rejoin-again)\n"
+
+typedef enum RewindStep
+{
+	SETTING_ASIDE = 1,
+	REWINDING,
+	PUTTING_BACK,
+} RewindStep;
+
+/* The rewind is unfinished for as long as this is on disk. */
+typedef struct RewindPlan
+{
+	RewindStep step;
+	TimeLineID primary_timeline;
+	uint64 primary_history;	 /* a hash */
+	ControlFileData control; /* to show to pg_rewind */
+} RewindPlan;
+
+const char *
+FindPgRewind(const char *argv0)
+{
+	static char program[MAXPGPATH];
+
+	if (find_other_exec(argv0, "pg_rewind", "pg_rewind (PostgreSQL) " PG_VERSION "\n", program) < 0)
+		Decline("could not find a pg_rewind of this version beside nvwalctl", NULL,
+				"Install nvwal again.");
+	if (geteuid() == 0)
+		Decline("pg_rewind cannot be run as root", NULL, "Run this as the server's user.");
+	return program;
+}
+
+static uint64
+hash_history(const Lineage *lineage)
+{
+	return hash_bytes_extended((const unsigned char *) lineage->text, (int) strlen(lineage->text),
+							   0);
+}
+
+static void
+record_step(const char *data_directory, RewindPlan *plan, RewindStep step)
+{
+	plan->step = step;
+	PutFile(PathIn(data_directory, PLAN_FILE), plan, sizeof(*plan));
+}
+
+static RewindPlan
+read_plan(const char *data_directory)
+{
+	char *path = PathIn(data_directory, PLAN_FILE);
+	RewindPlan plan = {0};
+	NvwalError err;
+	ssize_t length = NvwalReadFile(path, &plan, sizeof(plan), 0, &err);
+
+	if (length < 0)
+		Fail(&err);
+	if (length != sizeof(plan) || plan.step < SETTING_ASIDE || plan.step > PUTTING_BACK)
+		Decline(psprintf("file \"%s\" is damaged", path),
+				"The server's own files may be in the folder \"own\" beside it.", REBUILD_HINT);
+	return plan;
+}
+
+bool
+RewindIsUnfinished(const char *data_directory)
+{
+	return PathExists(PathIn(data_directory, PLAN_FILE));
+}
+
+static Lineage
+lineage_to_show(const Fork *fork)
+{
+	const TimeLineHistoryEntry *entry = fork->own->lineage.entries;
+	char *text = "";
+
+	for (; !XLogRecPtrIsInvalid(entry->end) && entry->end <= fork->checkpoint_start; entry++)
+		text = psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(entry->end));
+	return ParseLineage(
+		UNUSED_TIMELINE,
+		psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(fork->checkpoint_end)));
+}
+
+static void
+save_wal_to_show(const Directory *directory, const Fork *fork)
+{
+	char *folder = PathIn(directory->path, WAL_TO_SHOW);
+	Lineage lineage = lineage_to_show(fork);
+	int size = fork->own->segment_size;
+
+	PutFolder(folder);
+	for (XLogSegNo segno = fork->checkpoint_start / size; segno <= (fork->end - 1) / size; segno++)
+	{
+		char *path = PathIn(folder, SegmentOfLineage(&lineage, segno, size));
+
+		Must(SaveOwnSegment(directory, fork, segno, path), "create file", path);
+	}
+	PutFile(PathIn(folder, HistoryFileName(UNUSED_TIMELINE)), lineage.text, strlen(lineage.text));
+}
+
+/* Save all that FinishRewind() needs.  Until the plan is there, nothing has been destroyed. */
+void
+BeginRewind(const Directory *directory, const ControlFileData *control, const Fork *fork,
+			XLogRecPtr slot_start)
+{
+	char *replay = PathIn(directory->path, WAL_TO_REPLAY);
+	RewindPlan plan = {
+		.primary_timeline = fork->theirs->lineage.timeline,
+		.primary_history = hash_history(&fork->theirs->lineage),
+		.control = *control,
+	};
+
+	plan.control.state = DB_SHUTDOWNED_IN_RECOVERY;
+	plan.control.minRecoveryPoint = fork->end;
+	plan.control.minRecoveryPointTLI = UNUSED_TIMELINE;
+
+	RemoveWorkFolders(directory->path);
+	MakeWorkFolders(directory->path);
+	save_wal_to_show(directory, fork);
+	PutFolder(replay);
+	SecureWalToCatchUp(directory, fork, slot_start, replay);
+
+	PutFile(PathIn(directory->path, "PG_VERSION"), BARRED_VERSION, strlen(BARRED_VERSION));
+	record_step(directory->path, &plan, SETTING_ASIDE);
+}
+
+/* Pages that were copied from one primary may be beyond the next one's fork. */
+void
+RequireSamePrimary(const char *data_directory, const Primary *primary)
+{
+	RewindPlan plan = read_plan(data_directory);
+	Lineage lineage = LineageOfPrimary(primary);
+
+	if (lineage.timeline != plan.primary_timeline || hash_history(&lineage) != plan.primary_history)
+		Decline(psprintf("%s is not the primary from which the rewind began", primary->name),
+				psprintf("That was on timeline %u.  This server's own files are in \"%s\".",
+						 plan.primary_timeline, PathIn(data_directory, WORK_FOLDER)),
+				"Name that primary in --from." OR_REBUILD_HINT);
+}
+
+static bool
+is_of_unused_timeline(const char *name)
+{
+	return strncmp(name, UNUSED_TIMELINE_PREFIX, strlen(UNUSED_TIMELINE_PREFIX)) == 0;
+}
+
+static void
+copy_segment(const char *from, const char *to, size_t size)
+{
+	char *bytes = pg_malloc(size);
+	NvwalError ignored;
+
+	Must(NvwalReadFile(from, bytes, size, 0, &ignored) == size, "read file", from);
+	PutFile(to, bytes, size);
+	pg_free(bytes);
+}
+
+/*
+ * Fill pg_wal from a saved folder.  pg_rewind writes into a file that the primary
+ * has too, so before it runs, such a file is copied and not linked.
+ */
+static void
+fill_wal(const char *data_directory, const char *saved, const RewindPlan *plan, bool rewound)
+{
+	char *folder = PathIn(data_directory, saved);
+
+	for (SimpleStringListCell *name = NamesIn(folder).head; name; name = name->next)
+	{
+		char *from = PathIn(folder, name->val);
+		char *to = psprintf("%s/" XLOGDIR "/%s", data_directory, name->val);
+
+		RemovePath(to);
+		if (rewound || is_of_unused_timeline(name->val))
+			Must(link(from, to) == 0, "create link", to);
+		else
+			copy_segment(from, to, plan->control.xlog_seg_size);
+	}
+}
+
+static void
+remove_wal(const char *data_directory, bool (*is_to_go)(const char *name))
+{
+	char *folder = PathIn(data_directory, XLOGDIR);
+
+	for (SimpleStringListCell *name = NamesIn(folder).head; name; name = name->next)
+	{
+		if (is_to_go(name->val))
+			RemovePath(PathIn(folder, name->val));
+	}
+}
+
+/* The very server that was checked, of the several that --from may name; and no password */
+static char *
+conninfo_for_rewind(const Primary *primary)
+{
+	PGconn *connection = primary->connection;
+	char *text = "";
+
+	for (const PQconninfoOption *option = primary->options; option->keyword != NULL; option++)
+	{
+		if (option->val != NULL && strcmp(option->keyword, "password") != 0)
+			text = psprintf("%s%s", text, ConninfoPair(option->keyword, option->val));
+	}
+	return psprintf("%s%s%s%s%s", text, ConninfoPair("host", PQhost(connection)),
+					ConninfoPair("hostaddr", PQhostaddr(connection)),
+					ConninfoPair("port", PQport(connection)),
+					ConninfoPair("dbname", PQdb(connection)));
+}
+
+static void
+run_pg_rewind(const char *program, const char *data_directory, const Primary *primary)
+{
+	char *target = psprintf("--target-pgdata=%s", data_directory);
+	char *source = psprintf("--source-server=%s", conninfo_for_rewind(primary));
+	const char *password = ConninfoValue(primary->options, "password");
+	int status = -1;
+	pid_t pid;
+
+	fflush(NULL);
+	pid = fork();
+	if (pid == 0)
+	{
+		/* It must not outlive us, nor write into our JSON. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+		if (password != NULL)
+			setenv("PGPASSWORD", password, 1);
+		execl(program, program, "--no-ensure-shutdown", "--progress", target, source, NULL);
+		_exit(127);
+	}
+	Must(pid > 0 && waitpid(pid, &status, 0) == pid, "run", program);
+	if (status != 0)
+		Decline(psprintf("pg_rewind failed: %s", wait_result_to_str(status)),
+				"No server can start in the directory until the rewind is finished.",
+				"Put right what pg_rewind has reported, and run this command again.");
+}
+
+static void
+rewind_from_start(const char *data_directory, const Primary *primary, const char *program,
+				  RewindPlan *plan)
+{
+	/* Some of these are links to the saved WAL, and none would survive pg_rewind. */
+	remove_wal(data_directory, IsXLogFileName);
+	fill_wal(data_directory, WAL_TO_SHOW, plan, false);
+	update_controlfile(data_directory, &plan->control, true);
+
+	run_pg_rewind(program, data_directory, primary);
+
+	remove_wal(data_directory, is_of_unused_timeline);
+	fill_wal(data_directory, WAL_TO_REPLAY, plan, true);
+	RemoveCopiedFiles(data_directory);
+}
+
+/* Each step is durable before the plan names the next, and is repeated if it was cut short. */
+void
+FinishRewind(const char *data_directory, const Primary *primary, const char *program)
+{
+	RewindPlan plan = read_plan(data_directory);
+	NvwalError err;
+
+	if (plan.step == SETTING_ASIDE)
+	{
+		SetOwnFilesAside(data_directory);
+		record_step(data_directory, &plan, REWINDING);
+	}
+	if (plan.step == REWINDING)
+	{
+		pg_log_info("rewinding");
+		rewind_from_start(data_directory, primary, program, &plan);
+		record_step(data_directory, &plan, PUTTING_BACK);
+	}
+	PutOwnFilesBack(data_directory);
+	if (!NvwalRemoveFile(PathIn(data_directory, PLAN_FILE), &err))
+		Fail(&err);
+}
+
+/* The last step of any rejoin, since an earlier one may have been killed just before it. */
+void
+AllowStart(const char *data_directory)
+{
+	char *path = PathIn(data_directory, "PG_VERSION");
+	char *version = TextOfFile(path);
+
+	RemoveWorkFolders(data_directory);
+	if (version != NULL && strcmp(version, BARRED_VERSION) == 0)
+		PutFile(path, PG_MAJORVERSION "\n", strlen(PG_MAJORVERSION "\n"));
+}

@@ -1,0 +1,216 @@
+/*
+ * standby.c
+ *	  What makes a server a standby: its name, its slot and its settings.
+ */
+#include "postgres_fe.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "basebackup/autoconf.h"
+#include "common/logging.h"
+#include "fe_utils/recovery_gen.h"
+#include "tools/nvwalctl/rejoin/standby.h"
+#include "tools/nvwalctl/rejoin/steps.h"
+
+static const char *
+setting_or_null(const Directory *directory, const char *name)
+{
+	const char *value = ConfigValue(&directory->config, name);
+
+	return value[0] != '\0' ? value : NULL;
+}
+
+/* The primary's synchronous_standby_names may know the server by the name that it had. */
+static const char *
+default_name(const Arguments *arguments, const Directory *directory)
+{
+	static char host[HOST_NAME_MAX + 1];
+	const char *former =
+		ConninfoValue(PQconninfoParse(ConfigValue(&directory->config, "primary_conninfo"), NULL),
+					  "application_name");
+
+	if (former != NULL)
+		return former;
+	if (setting_or_null(directory, "cluster_name") != NULL)
+		return setting_or_null(directory, "cluster_name");
+	if (arguments->slot != NULL)
+		return arguments->slot;
+	Must(gethostname(host, sizeof(host) - 1) == 0, "get the name of", "this host");
+	return host;
+}
+
+static const char *
+default_slot(const Directory *directory, const char *name, bool named_anew)
+{
+	char *slot = pnstrdup(name, NAMEDATALEN - 1);
+
+	if (!named_anew && setting_or_null(directory, "primary_slot_name") != NULL)
+		return setting_or_null(directory, "primary_slot_name");
+	for (char *c = slot; *c != '\0'; c++)
+		*c = isalnum((unsigned char) *c) ? (char) pg_ascii_tolower(*c) : '_';
+	return slot;
+}
+
+/* Find out now what the standby would only write to its log. */
+static PGconn *
+connect_as_standby(const PQconninfoOption *options, const char *name, const Primary *primary)
+{
+	PGconn *connection = PQconnectdb(psprintf("%s%s replication=true", ConninfoText(options),
+											  ConninfoPair("application_name", name)));
+	const char *in_hot_standby = PQparameterStatus(connection, "in_hot_standby");
+	PGresult *result =
+		PQstatus(connection) == CONNECTION_OK ? PQexec(connection, "IDENTIFY_SYSTEM") : NULL;
+
+	if (PQresultStatus(result) != PGRES_TUPLES_OK)
+		Decline("could not connect to the primary for replication", ConnectionError(connection),
+				"The role needs REPLICATION, and a \"replication\" line in the primary's "
+				"pg_hba.conf.  To stream as another role, give --primary-conninfo.");
+	if (strtou64(PQgetvalue(result, 0, 0), NULL, 10) != primary->control.system_identifier ||
+		strtoul(PQgetvalue(result, 0, 1), NULL, 10) != primary->timeline ||
+		in_hot_standby == NULL || strcmp(in_hot_standby, "off") != 0)
+		Decline(psprintf("the standby would stream from \"%s\", port %s, which is not %s",
+						 PQhost(connection), PQport(connection), primary->name),
+				NULL, "Name the primary alone, in both --from and --primary-conninfo.");
+	PQclear(result);
+	return connection;
+}
+
+/* A target that is left from a restore would stop the standby, or promote it. */
+static void
+clear_recovery_targets(const Directory *directory, StringInfo settings)
+{
+	static const char *const targets[] = {
+		"recovery_target",		"recovery_target_lsn", "recovery_target_name",
+		"recovery_target_time", "recovery_target_xid",
+	};
+	const char *timeline = setting_or_null(directory, "recovery_target_timeline");
+
+	for (size_t i = 0; i < lengthof(targets); i++)
+	{
+		if (setting_or_null(directory, targets[i]) != NULL)
+			NvwalAddSetting(settings, targets[i], "");
+	}
+	if (timeline != NULL && strcmp(timeline, "latest") != 0)
+		NvwalAddSetting(settings, "recovery_target_timeline", "latest");
+}
+
+/* PostgreSQL's quoting for configuration files lets a line break through. */
+static void
+require_one_line(const char *value, const char *what)
+{
+	if (strchr(value, '\n') != NULL)
+		Decline(psprintf("%s has a line break in it", what), NULL, "Choose a value without one.");
+}
+
+static char *
+compose_settings(const Arguments *arguments, const Directory *directory, const Standby *standby,
+				 const PQconninfoOption *options)
+{
+	/* Slot synchronization needs the database. */
+	char *database = unconstify(char *, ConninfoValue(options, "dbname"));
+	StringInfoData settings;
+
+	require_one_line(ConninfoText(PQconninfo(standby->connection)), "the connection string");
+	initStringInfo(&settings);
+	clear_recovery_targets(directory, &settings);
+	appendStringInfoString(&settings,
+						   GenerateRecoveryConfig(standby->connection, NULL, database)->data);
+	NvwalAddSetting(&settings, "primary_slot_name", standby->slot);
+	if (arguments->ring_path != NULL)
+	{
+		require_one_line(directory->given_ring, "--nvwal-path");
+		NvwalAddSetting(&settings, "nvwal_path", directory->given_ring);
+	}
+	return settings.data;
+}
+
+/* Only a warning, since the server may be given more on its command line. */
+static void
+warn_of_low_limits(const Directory *directory, const ControlFileData *primary)
+{
+	const struct
+	{
+		const char *name;
+		int by_default;
+		int needed;
+	} limits[] = {
+		{"max_connections", 100, primary->MaxConnections},
+		{"max_locks_per_transaction", 64, primary->max_locks_per_xact},
+		{"max_prepared_transactions", 0, primary->max_prepared_xacts},
+		{"max_wal_senders", 10, primary->max_wal_senders},
+		{"max_worker_processes", 8, primary->max_worker_processes},
+	};
+
+	for (size_t i = 0; i < lengthof(limits); i++)
+	{
+		const char *value = setting_or_null(directory, limits[i].name);
+
+		if ((value != NULL ? strtol(value, NULL, 0) : limits[i].by_default) >= limits[i].needed)
+			continue;
+		pg_log_warning("%s is lower than on the primary", limits[i].name);
+		pg_log_warning_hint("Raise it to %d, or a hot standby will not run.", limits[i].needed);
+	}
+}
+
+/* This changes nothing. */
+Standby
+PlanStandby(const Arguments *arguments, const Directory *directory, const Primary *primary)
+{
+	const PQconninfoOption *options = arguments->primary_conninfo != NULL
+		? ParseConninfo(arguments->primary_conninfo, "--primary-conninfo")
+		: primary->options;
+	const char *given_name = ConninfoValue(options, "application_name");
+	Standby standby;
+
+	standby.name = given_name != NULL ? given_name : default_name(arguments, directory);
+	standby.slot = arguments->slot != NULL
+		? arguments->slot
+		: default_slot(directory, standby.name, given_name != NULL);
+	standby.connection = connect_as_standby(options, standby.name, primary);
+	standby.settings = compose_settings(arguments, directory, &standby, options);
+	warn_of_low_limits(directory, &primary->control);
+	return standby;
+}
+
+/* From here on the directory does not start as a primary. */
+void
+SignalStandby(const Directory *directory)
+{
+	PutFile(PathIn(directory->path, "standby.signal"), "", 0);
+	RemovePath(PathIn(directory->path, "recovery.signal"));
+}
+
+/* Does one of "settings", in each of which " = " follows the name, set this one? */
+static bool
+is_replaced(const Setting *setting, const char *settings)
+{
+	return strcasestr(psprintf("\n%s", settings), psprintf("\n%s = ", setting->name)) != NULL;
+}
+
+/* Replace postgresql.auto.conf whole, so that an old password goes and no line is cut short. */
+void
+WriteStandbySettings(const Directory *directory, const Standby *standby)
+{
+	char *path = PathIn(directory->path, "postgresql.auto.conf");
+	char *rest = TextOfFile(path);
+	Config old = {0};
+	NvwalError ignored;
+	StringInfoData text;
+
+	initStringInfo(&text);
+	ReadConfig(&old, path, false, &ignored);
+	for (int number = 1; rest != NULL && *rest != '\0'; number++)
+	{
+		char *line = strsep(&rest, "\n");
+		bool replaced = false;
+
+		for (int i = 0; i < old.count; i++)
+			replaced |= old.settings[i].line == number && strcmp(old.settings[i].file, path) == 0 &&
+				is_replaced(&old.settings[i], standby->settings);
+		if (!replaced)
+			appendStringInfo(&text, "%s\n", line);
+	}
+	appendStringInfoString(&text, standby->settings);
+	PutFile(path, text.data, text.len);
+}
