@@ -151,7 +151,8 @@ BeginRewind(const Directory *directory, const ControlFileData *control, const Fo
 		.control = *control,
 	};
 
-	plan.control.state = DB_SHUTDOWNED_IN_RECOVERY;
+	/* With "in recovery", pg_ctl would report a refused start as a success. */
+	plan.control.state = DB_SHUTDOWNED;
 	plan.control.minRecoveryPoint = fork->end;
 	plan.control.minRecoveryPointTLI = UNUSED_TIMELINE;
 
