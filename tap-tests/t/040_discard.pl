@@ -80,6 +80,43 @@ rename $node->ring . '.other', $node->ring;
 command_like([ @directory, '--force' ], qr/not the one.*left alone/, "someone else's ring is spared");
 $node->refuses_to_start(qr/not shut down cleanly/, 'and is still refused');
 
+command_ok([ @ring, '--force' ], 'until it is discarded by name');
+
+# One standby stops before the commit that is lost, and one gets it.
+$node->start;
+my ($before_fork, $past_fork) = map { Nvwal::Test::Node->standby($_, $node) } qw(before_fork past_fork);
+$_->configure(wal_retrieve_retry_interval => '100ms')->start for $before_fork, $past_fork;
+$node->sql('CHECKPOINT');
+$node->wait_for_catchup($before_fork);
+$before_fork->stop;
+my $timeline = $node->stat_nvwal('timeline');
+$node->sql('INSERT INTO t VALUES (2)');
+$node->wait_for_catchup($past_fork);
+$node->crash;
+unlink $node->ring;
+
+my $marker = slurp_file($node->marker);
+for my $case ([ 1, 'of version 1', $marker =~ s/MARKER 2/MARKER 1/r ], [ 1, 'that is damaged', "NVWAL\n" ], [ 0, 'of version 2', $marker ])
+{
+	my ($may_corrupt, $kind, $text) = @$case;
+
+	unlink $node->marker;
+	append_to_file($node->marker, $text);
+	$plan = ctl('discard', '--dry-run', -D => $node->data_dir);
+	is($plan->{may_corrupt} . grep({ /corrupt/ } @{ $plan->{messages} }), $may_corrupt x 2,
+		"a marker $kind " . ($may_corrupt ? 'brings a' : 'brings no') . ' warning of corruption');
+}
+
+command_ok([ @directory, '--force' ], 'a primary with standbys discards its ring');
+starts_without_it('primary with standbys');
+is($node->stat_nvwal('timeline'), $timeline + 1, 'on a new timeline');
+$node->sql('INSERT INTO t VALUES (3)');
+$before_fork->start;
+$node->wait_for_catchup($before_fork);
+is($before_fork->sql('TABLE t'), "1\n3", 'a standby that had not passed the fork follows');
+$past_fork->wait_for_log(qr/forked off current database system timeline/);
+is($past_fork->sql('TABLE t'), "1\n2", 'and one that had keeps its commit, and mixes no other history in');
+
 command_fails_like(
 	[ 'nvwalctl', 'discard', '--force', '--nvwal-path=' . $node->data_dir . '/PG_VERSION' ],
 	qr/is not a ring/, 'a file that is no ring is never touched');

@@ -78,10 +78,11 @@ typedef struct Plan
 	bool may_corrupt; /* no marker vouches that the directory is sound without the ring */
 } Plan;
 
+/* "any_ring" is to go whoever used it.  If it is NULL, only the marker's ring may. */
 static Plan
-plan_for_directory(const Directory *directory, NvwalRing *ring)
+plan_for_directory(const Directory *directory, const char *any_ring, NvwalRing *ring)
 {
-	Plan plan = {.directory = directory, .ring_path = directory->given_ring};
+	Plan plan = {.directory = directory, .ring_path = any_ring};
 	NvwalMarker marker;
 	NvwalError err;
 	bool readable;
@@ -91,8 +92,6 @@ plan_for_directory(const Directory *directory, NvwalRing *ring)
 	if (!readable && err.kind != NVWAL_ERROR_DAMAGED)
 		Fail(&err);
 	plan.may_corrupt = plan.remove_marker && (!readable || marker.pages_may_lead);
-	Say("Data directory \"%s\" %s.", directory->path,
-		plan.remove_marker ? "was not shut down cleanly, and needs its ring" : "needs no ring");
 
 	if (plan.ring_path != NULL)
 		plan.blank_ring = examine_ring(ring, plan.ring_path, NULL);
@@ -109,6 +108,14 @@ static Plan
 plan_for_ring(const char *path, NvwalRing *ring)
 {
 	return (Plan){.ring_path = path, .blank_ring = examine_ring(ring, path, NULL)};
+}
+
+void
+WarnOfCorruption(void)
+{
+	Say("The data directory may be left corrupt, as after pg_resetwal: its marker is damaged,\n"
+		"or is from a release that let data pages be newer than pg_wal.  Fail over or restore\n"
+		"a backup instead; failing that, dump it and restore the dump into a new cluster.");
 }
 
 static void
@@ -129,13 +136,15 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 	OutputBool("may_lose_commits", may_lose);
 	OutputBool("may_corrupt", plan->may_corrupt);
 
+	if (plan->directory != NULL)
+		Say("Data directory \"%s\" %s.", plan->directory->path,
+			plan->remove_marker ? "was not shut down cleanly, and needs its ring"
+								: "needs no ring");
 	if (may_lose)
 		Say("Commits that are only in the ring will be lost.  \"nvwalctl drain\" saves them from a\n"
 			"ring that can be read, and \"nvwalctl refill\" fetches them from a replica.");
 	if (plan->may_corrupt)
-		Say("The data directory may be left corrupt, as after pg_resetwal: its marker is damaged,\n"
-			"or is from a release that let data pages be newer than pg_wal.  Fail over or restore\n"
-			"a backup instead; failing that, dump it and restore the dump into a new cluster.");
+		WarnOfCorruption();
 	else if (plan->remove_marker)
 		Say("The server will go on from pg_wal: a primary on a new timeline, a standby by\n"
 			"streaming what it lacks.");
@@ -159,11 +168,14 @@ carry_out(const Plan *plan, const NvwalRing *ring)
 		Fail(&err);
 }
 
-/* Do as "discard -D --force" does, for a command that has made up for the loss. */
+/*
+ * Do as "discard -D --force" does, for a command that has made up for the loss.
+ * Here --nvwal-path only says where to look: someone else's ring is left alone.
+ */
 void
 GiveUpRing(const Directory *directory, NvwalRing *ring)
 {
-	Plan plan = plan_for_directory(directory, ring);
+	Plan plan = plan_for_directory(directory, NULL, ring);
 
 	carry_out(&plan, ring);
 }
@@ -172,8 +184,9 @@ int
 RunDiscard(const Arguments *arguments)
 {
 	NvwalRing *ring = NewRing();
-	Plan plan = arguments->directory != NULL
-		? plan_for_directory(OpenDirectory(arguments), ring)
+	const Directory *directory = arguments->directory != NULL ? OpenDirectory(arguments) : NULL;
+	Plan plan = directory != NULL
+		? plan_for_directory(directory, directory->given_ring, ring)
 		: plan_for_ring(NvwalResolvePath(arguments->ring_path, "."), ring);
 	NvwalError err;
 

@@ -8,5 +8,6 @@
 #include "tools/nvwalctl/directory.h"
 
 extern void GiveUpRing(const Directory *directory, NvwalRing *ring);
+extern void WarnOfCorruption(void);
 
 #endif /* NVWALCTL_DISCARD_H */

@@ -18,6 +18,7 @@ static const struct option long_options[] = {
 	{"rdma", no_argument, NULL, 'r'},
 	{"output", required_argument, NULL, 'o'},
 	{"from", required_argument, NULL, 'F'},
+	{"name", required_argument, NULL, 'N'},
 	{"slot", required_argument, NULL, 'S'},
 	{"primary-conninfo", required_argument, NULL, 'c'},
 	{"force", no_argument, NULL, 'f'},
@@ -41,7 +42,7 @@ static const Command commands[] = {
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
 	{"drain", RunDrain, "jDpon", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
-	{"refill", RunRefill, "jDpFfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"refill", RunRefill, "jDpFNfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"rejoin", RunRejoin, "jDpFScn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"discard", RunDiscard, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 };
@@ -52,6 +53,8 @@ static const Command *command;
 /* Each option's argument, by its letter: "" if it takes none, NULL if not given. */
 static const char *given[128];
 static SimpleStringList sources; /* --from may be repeated */
+static const char **source_names;
+static bool stray_name; /* a --name that has no --from of its own */
 
 static void
 usage(void)
@@ -64,7 +67,9 @@ usage(void)
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n]\n", progname);
 	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
-	printf("  %s refill  [-D DIR] --from=SOURCE... [--nvwal-path=PATH] [-n] [--force]\n", progname);
+	printf("  %s refill  [-D DIR] {--from=SOURCE [--name=NAME]}... [--nvwal-path=PATH]\n"
+		   "                   [-n] [--force]\n",
+		   progname);
 	printf("  %s rejoin  [-D DIR] --from=CONNSTR [--primary-conninfo=CONNSTR] [--slot=NAME]\n"
 		   "                   [--nvwal-path=PATH] [-n]\n",
 		   progname);
@@ -87,10 +92,11 @@ usage(void)
 	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
 	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
 	printf("      --from=SOURCE      a connection string; for refill also a folder of segments\n");
+	printf("      --name=NAME        that source's name in synchronous_standby_names\n");
 	printf("      --primary-conninfo=CONNSTR\n"
 		   "                         how the standby is to stream (default: as --from)\n");
 	printf("      --slot=NAME        its replication slot (default: from its name)\n");
-	printf("  -f, --force            discard; without this, only say what would be lost\n");
+	printf("  -f, --force            go on although commits may be lost\n");
 	printf("  -n, --dry-run          say what would be done, and change nothing\n");
 	printf("      --json             print one JSON object\n");
 	printf("  -V, --version          output version information, then exit\n");
@@ -135,13 +141,23 @@ static void
 read_command_line(int argc, char **argv)
 {
 	int option;
+	int last_source = -1;
+
+	source_names = pg_malloc0_array(const char *, argc);
 
 	/* The exit status for a wrong option depends on the command, which may follow it. */
 	while ((option = getopt_long(argc, argv, "D:fno:", long_options, NULL)) != -1)
 	{
 		given[option] = optarg != NULL ? optarg : "";
 		if (option == 'F')
+		{
 			simple_string_list_append(&sources, given[option]);
+			last_source++;
+		}
+		else if (option == 'N' && (last_source < 0 || source_names[last_source] != NULL))
+			stray_name = true;
+		else if (option == 'N')
+			source_names[last_source] = given[option];
 	}
 	for (size_t i = 0; optind < argc && i < lengthof(commands); i++)
 	{
@@ -174,6 +190,8 @@ check_options(void)
 		usage_error("no source specified with --from");
 	if (simple_string_list_member(&sources, ""))
 		usage_error("option --from must not be empty");
+	if (stray_name)
+		usage_error("each --name must follow a --from of its own");
 	if (command->run == RunRejoin && sources.head != sources.tail)
 		usage_error("rejoin takes only one --from");
 }
@@ -236,6 +254,7 @@ parse_arguments(int argc, char **argv)
 	arguments.ring_path = given_path('p');
 	arguments.output = given_path('o');
 	arguments.sources = sources;
+	arguments.source_names = source_names;
 	arguments.primary_conninfo = given['c'];
 	arguments.slot = given['S'];
 	arguments.waldump_options = argv + optind;

@@ -22,7 +22,8 @@ typedef struct Arguments
 	const char *directory;
 	const char *ring_path; /* as typed: a relative one may lie in the directory */
 	const char *output;
-	SimpleStringList sources; /* each --from */
+	SimpleStringList sources;  /* each --from */
+	const char **source_names; /* the --name of each, or NULL */
 	const char *primary_conninfo;
 	const char *slot;
 	char **waldump_options; /* ends with NULL */

@@ -197,9 +197,9 @@ OutputEnd(int exit_status)
 	return failure_status;
 }
 
-/* Report the error and exit.  JSON stays well-formed, wherever the command had got to. */
-void
-Fail(const NvwalError *err)
+/* JSON stays well-formed, wherever the command had got to.  Returns the status to exit with. */
+int
+OutputFailure(const NvwalError *err)
 {
 	int exit_status;
 
@@ -209,5 +209,11 @@ Fail(const NvwalError *err)
 		OutputError("error", err);
 	exit_status = OutputEnd(failure_status);
 	NvwalLogError(err);
-	exit(exit_status);
+	return exit_status;
+}
+
+void
+Fail(const NvwalError *err)
+{
+	exit(OutputFailure(err));
 }

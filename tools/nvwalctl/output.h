@@ -31,6 +31,7 @@ extern void OutputList(const char *name);
 extern void OutputClose(void); /* the innermost object or list */
 
 extern void Say(const char *fmt, ...) pg_attribute_printf(1, 2);
+extern int OutputFailure(const NvwalError *err); /* for a program that is exiting already */
 pg_noreturn extern void Fail(const NvwalError *err);
 
 #endif /* NVWALCTL_OUTPUT_H */

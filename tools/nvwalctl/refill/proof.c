@@ -1,0 +1,175 @@
+/*
+ * proof.c
+ *	  Whether the sources that were read must have every acknowledged commit.
+ *
+ * A source is a witness for the standby whose name it has, if we got all its
+ * WAL and it has forgotten none.  Any other may add WAL, but proves nothing.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/refill/proof.h"
+#include "tools/nvwalctl/refill/quorum.h"
+
+#define FORCE_HINT \
+	"Failing that, --force goes on with the WAL that was found, and commits may be lost."
+
+/* Does it hold WAL that neither it nor another source has given? */
+bool
+WithholdsWal(const Survey *survey, const Source *source)
+{
+	return source->withholds_up_to > survey->end;
+}
+
+/* Why the source may lack WAL that it has acknowledged, or NULL. */
+static const char *
+shortcoming(const Survey *survey, const Source *source)
+{
+	if (source->has_forgotten)
+		return "it has lost a ring itself, and has not caught up since";
+	if (XLogRecPtrIsInvalid(source->withholds_up_to) || WithholdsWal(survey, source))
+		return source->doubt;
+	return NULL;
+}
+
+void
+DescribeSources(const Survey *survey)
+{
+	OutputList("sources");
+	for (int i = 1; i < survey->count; i++)
+	{
+		const Source *source = survey->sources[i];
+		const char *reason = shortcoming(survey, source);
+
+		OutputObject(NULL);
+		OutputText("source", source->label);
+		OutputText("kind", source->methods->kind);
+		OutputText("name", source->name);
+		OutputNumber("timeline", NewestTimeline(&source->history));
+		OutputLsn("end_of_wal", source->end);
+		OutputBool("complete", reason == NULL);
+		OutputText("reason", reason);
+		OutputClose();
+
+		Say("Source \"%s\"%s has %s.", source->label,
+			source->name != NULL ? psprintf(", standby \"%s\",", source->name) : "",
+			XLogRecPtrIsInvalid(source->end)
+				? "none of the WAL that is needed"
+				: psprintf("WAL up to %X/%X", LSN_FORMAT_ARGS(source->end)));
+		if (reason != NULL)
+			Say("That may not be all: %s.", reason);
+	}
+	OutputClose();
+}
+
+static bool
+has_witness(const Survey *survey, const char *name)
+{
+	for (int i = 1; i < survey->count; i++)
+	{
+		const Source *source = survey->sources[i];
+
+		if (source->name != NULL && pg_strcasecmp(source->name, name) == 0 &&
+			shortcoming(survey, source) == NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Output the named standbys that have a witness, or those that have none, and count them. */
+static int
+list_standbys(const Survey *survey, const Quorum *quorum, bool seen, StringInfo text)
+{
+	int count = 0;
+
+	initStringInfo(text);
+	OutputList(seen ? "seen" : "missing");
+	for (const SimpleStringListCell *cell = quorum->names.head; cell != NULL; cell = cell->next)
+	{
+		if (has_witness(survey, cell->val) != seen)
+			continue;
+		OutputText(NULL, cell->val);
+		appendStringInfo(text, "%s\"%s\"", count++ > 0 ? ", " : "", cell->val);
+	}
+	OutputClose();
+	return count;
+}
+
+static bool
+count_witnesses(const Survey *survey, const Quorum *quorum, const char *setting, NvwalError *err)
+{
+	int needed = StandbysNeeded(quorum);
+	StringInfoData seen;
+	StringInfoData missing;
+	int count;
+
+	OutputObject("quorum");
+	OutputNumber("needed", needed);
+	count = list_standbys(survey, quorum, true, &seen);
+	list_standbys(survey, quorum, false, &missing);
+	OutputClose();
+	if (count < needed)
+		return NvwalDetail(err,
+						   "With synchronous_standby_names = '%s', that takes all the WAL of %d of "
+						   "those standbys, and there is that of %d.  Missing: %s.",
+						   setting, needed, count, missing.data);
+
+	Say("That is enough: with synchronous_standby_names = '%s', each acknowledged commit is on one of: %s.",
+		setting, seen.data);
+	Say("A commit made with synchronous_commit = local or off waited for no standby, and may be lost.");
+	return true;
+}
+
+static bool
+enough_for_primary(const Directory *directory, const Survey *survey, NvwalError *err)
+{
+	const char *setting = ConfigValue(&directory->config, "synchronous_standby_names");
+	Quorum quorum;
+
+	NvwalHint(err, "Add a --from for each replica and archive that there is.  " FORCE_HINT);
+	if (!directory->config_complete)
+		return NvwalDetail(err, "The synchronous standbys are unknown: %s.",
+						   directory->config_error.message);
+	if (setting[0] == '\0')
+		return NvwalDetail(
+			err, "synchronous_standby_names is empty, so no commit waited for a standby.");
+	if (!ParseQuorum(setting, &quorum))
+		return NvwalDetail(err, "synchronous_standby_names = '%s' is not valid.", setting);
+	if (quorum.any_name)
+		return NvwalDetail(
+			err,
+			"synchronous_standby_names has \"*\", so a standby that is not among the "
+			"sources may have acknowledged a commit.");
+
+	NvwalHint(err,
+			  "Add a --from for a missing standby.  If a source is one of them, say which with "
+			  "--name after its --from.  " FORCE_HINT);
+	return count_witnesses(survey, &quorum, setting, err);
+}
+
+/* A standby may have been the only one to acknowledge a commit, so only the primary can tell. */
+static bool
+enough_for_standby(const Survey *survey, NvwalError *err)
+{
+	for (int i = 1; i < survey->count; i++)
+	{
+		if (survey->sources[i]->is_primary)
+		{
+			Say("That is enough: \"%s\" is the primary.", survey->sources[i]->label);
+			return true;
+		}
+	}
+	NvwalDetail(err, "This standby may have acknowledged WAL that only its primary has.");
+	return NvwalHint(err, "Add a --from for the running primary.  " FORCE_HINT);
+}
+
+/* For a directory whose ring is lost.  If the answer is no, "err" is the refusal. */
+bool
+SeenEnough(const Directory *directory, const Survey *survey, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED,
+			  "cannot be sure that the sources have every acknowledged commit");
+	return survey->standby ? enough_for_standby(survey, err)
+						   : enough_for_primary(directory, survey, err);
+}

@@ -1,0 +1,41 @@
+/*
+ * survey.h
+ *	  Finding out what the sources can add to a directory's WAL.
+ */
+#ifndef REFILL_SURVEY_H
+#define REFILL_SURVEY_H
+
+#include "tools/nvwalctl/refill/source.h"
+
+/* A stretch of verified WAL that the directory lacks */
+typedef struct Piece
+{
+	Source *source;
+	XLogRecPtr from;
+	XLogRecPtr to;
+} Piece;
+
+typedef struct Survey
+{
+	/* Given */
+	Source **sources; /* the first is the directory itself */
+	int count;
+	bool standby;
+
+	/* Found */
+	const History *history; /* the one that all the others lead to */
+	XLogRecPtr own_end;		/* where the directory's recovery would end now */
+	XLogRecPtr own_last;	/* the start of its last record */
+	XLogRecPtr end;			/* where it would end with the pieces */
+	XLogRecPtr last;
+	Piece *pieces; /* in order */
+	int piece_count;
+} Survey;
+
+#define REJOIN_HINT \
+	"If another server has taken over, make this one its standby with \"nvwalctl rejoin\".  " \
+	"Otherwise leave that source out."
+
+extern void SurveySources(Survey *survey);
+
+#endif /* REFILL_SURVEY_H */
