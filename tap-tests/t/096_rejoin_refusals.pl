@@ -45,13 +45,13 @@ sub alter_system ($node, $name, $value)
 	return $node->wait_until("current_setting('$name') = '$value'");
 }
 
-my $old = small_primary('old');
+my $old = small_primary('old', settings => { archive_mode => 'on', archive_command => '' });
 $old->sql('CREATE ROLE reader LOGIN; '
 	  . "CREATE ROLE streamer LOGIN REPLICATION PASSWORD 'it''s \\ secret'; "
 	  . "CREATE ROLE rewinder LOGIN PASSWORD 'hush'; "
 	  . 'GRANT EXECUTE ON FUNCTION pg_ls_dir(text, boolean, boolean), pg_stat_file(text, boolean), '
 	  . 'pg_read_binary_file(text), pg_read_binary_file(text, bigint, bigint, boolean) TO rewinder');
-my $new = Nvwal::Test::Node->standby('new', $old);
+my $new = Nvwal::Test::Node->standby('new', $old, archive_mode => 'off');
 my $copy = Nvwal::Test::Node->new('copy');
 $copy->init_from_backup($old, 'new');
 $copy->use_ring;
@@ -149,6 +149,7 @@ my ($stdout, $stderr) = run_command(
 like($stdout, qr/^Rewound.*with slot "it_s_a__name"/ms, 'the least rights are enough');
 like($stderr, qr/kB \(100%\) copied/, 'it shows its progress');
 like($stderr, qr/max_connections is lower.*Raise it to 11/s, 'and warns of a limit that is too low');
+like($stderr, qr/has not been archived/, 'and of a hole in the archive');
 my ($arguments) = slurp_file($trace) =~ /(--source-server=.*)/;
 unlike("$stdout $stderr $arguments", qr/hush|secret/, 'no password is shown, or passed as an argument');
 $old->configure(max_connections => 11)->start;

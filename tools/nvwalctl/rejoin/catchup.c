@@ -69,6 +69,34 @@ RequireWalToCatchUp(const Directory *directory, const Fork *fork)
 	}
 }
 
+/* The new primary archives only what it writes itself, and this server will archive no more. */
+void
+WarnOfUnarchivedWal(const Directory *directory, const Fork *fork)
+{
+	const char *mode = ConfigValue(&directory->config, "archive_mode");
+	char *folder = PathIn(directory->wal_path, "archive_status");
+
+	/* The drain leaves ".ready" files on a server that does not archive, too. */
+	if (strcasestr(" on true yes 1 ", psprintf(" %s ", mode)) == NULL)
+		return;
+	for (SimpleStringListCell *name = NamesIn(folder).head; name; name = name->next)
+	{
+		char *segment = pnstrdup(name->val, XLOG_FNAME_LEN);
+		TimeLineID timeline;
+		XLogSegNo segno;
+
+		if (!IsXLogFileName(segment) || strcmp(name->val + XLOG_FNAME_LEN, ".ready") != 0)
+			continue;
+		XLogFromFileName(segment, &timeline, &segno, fork->own->segment_size);
+		if (segno >= first_lacking(fork))
+			continue;
+		pg_log_warning("segment \"%s\", and perhaps later ones, has not been archived", segment);
+		pg_log_warning_hint("Archive the \".ready\" segments before the fork yourself, from "
+							"either server's pg_wal; or take a new base backup.");
+		return;
+	}
+}
+
 static bool
 save_segment(WalView *view, XLogSegNo segno, const char *path)
 {

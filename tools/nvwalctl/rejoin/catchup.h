@@ -8,6 +8,7 @@
 #include "tools/nvwalctl/rejoin/fork.h"
 
 extern void RequireWalToCatchUp(const Directory *directory, const Fork *fork);
+extern void WarnOfUnarchivedWal(const Directory *directory, const Fork *fork);
 extern void SecureWalToCatchUp(const Directory *directory, const Fork *fork, XLogRecPtr slot_start,
 							   const char *folder);
 extern void AdoptPrimaryHistory(const Directory *directory, const Fork *fork);

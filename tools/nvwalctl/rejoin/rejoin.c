@@ -121,6 +121,7 @@ plan_rejoin(const Arguments *arguments, const Directory *directory)
 		FindFork(directory, rejoin.control,
 				 rejoin.ring->kind == RING_TO_DRAIN ? &rejoin.ring->ring : NULL, rejoin.primary);
 	RequireWalToCatchUp(directory, &rejoin.fork);
+	WarnOfUnarchivedWal(directory, &rejoin.fork);
 	if (rejoin.fork.needs_rewind)
 	{
 		rejoin.pg_rewind = FindPgRewind(arguments->argv0);
