@@ -18,6 +18,7 @@
 #include "common/file_utils.h"
 #include "common/logging.h"
 #include "core/frontend/signals.h"
+#include "core/ring/rules.h"
 #include "streamutil.h"
 
 #define WRITE_BEHIND (8 * NVWAL_MB)
@@ -51,9 +52,12 @@ NvwalBackupEnabled(void)
 bool
 NvwalBackupParseOption(int option, const char *argument)
 {
-	if (option != NVWAL_OPTION_OVERWRITE)
+	if (option == NVWAL_OPTION_OVERWRITE)
+		new_ring.may_replace |= NVWAL_FACT_MAY_OVERWRITE;
+	else if (option == NVWAL_OPTION_REPLACE_OWN)
+		new_ring.may_replace |= NVWAL_FACT_MAY_REPLACE_OWN;
+	else
 		return NvwalParseOption(&new_ring.options, option, argument);
-	new_ring.overwrite = true;
 	return true;
 }
 
@@ -65,7 +69,7 @@ NvwalBackupCheckOptions(bool streams_wal, bool incremental)
 	if (!enabled)
 	{
 		if (options->path != NULL || options->size_mb != 0 || options->emulate ||
-			new_ring.overwrite)
+			new_ring.may_replace != 0)
 			pg_fatal("the --nvwal options need --format=nvwal");
 		return;
 	}

@@ -14,13 +14,15 @@ struct WalWriteMethod;
 enum
 {
 	NVWAL_OPTION_OVERWRITE = NVWAL_OPTION_FIRST_FREE,
+	NVWAL_OPTION_REPLACE_OWN,
 	NVWAL_BACKUP_OPTION_FIRST_FREE,
 };
 
 /* clang-format off */
 #define NVWAL_BACKUP_LONG_OPTIONS \
 	NVWAL_LONG_OPTIONS, \
-	{"nvwal-overwrite", no_argument, NULL, NVWAL_OPTION_OVERWRITE}
+	{"nvwal-overwrite", no_argument, NULL, NVWAL_OPTION_OVERWRITE}, \
+	{"nvwal-replace-own", no_argument, NULL, NVWAL_OPTION_REPLACE_OWN}
 /* clang-format on */
 
 /* Takes the place of -d, because anyone can read a command line. */
@@ -51,6 +53,8 @@ NvwalBackupPrintOptions(void)
 	NvwalPrintOptions("the source's, or 1GB");
 	printf(_("      --nvwal-overwrite     replace a ring that is already there, and lose any\n"
 			 "                            WAL in it\n"));
+	printf(_("      --nvwal-replace-own   replace it only if DIRECTORY last used it, in the\n"
+			 "                            source's cluster\n"));
 }
 
 #endif /* NVWAL_BASEBACKUP_HOOKS_H */

@@ -50,49 +50,22 @@ will_lie_inside(const char *path, const char *real_directory)
 	return !exists && strcmp(real, real_directory) == 0;
 }
 
-/* Is an intact ring this cluster's, clean, and left behind by its directory? */
-static bool
-check_abandoned(const NvwalNewRing *new_ring, const char *real_directory, NvwalError *err)
-{
-	const NvwalRing *ring = &new_ring->ring;
-	const NvwalState *state = &ring->shared->state;
-	int owner = pg_check_dir(state->owner);
-
-	if (!NvwalCheckAdoption(ring, real_directory, new_ring->system_identifier, err))
-		return false;
-	if (state->system_identifier != new_ring->system_identifier)
-		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another cluster",
-						 ring->medium.path);
-	if (owner != 0 && owner != 1 && strcmp(state->owner, real_directory) != 0)
-		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to data directory \"%s\"",
-						 ring->medium.path, state->owner);
-	return true;
-}
-
-/* May we write over what the medium holds? */
-static bool
-check_contents(NvwalNewRing *new_ring, const char *real_directory, NvwalError *err)
-{
-	bool is_ring;
-	bool intact = NvwalRingLoad(&new_ring->ring, &is_ring, err);
-
-	if (!is_ring)
-		return intact;
-	if (new_ring->overwrite || (intact && check_abandoned(new_ring, real_directory, err)))
-		return true;
-	return NvwalHint(err,
-					 "Choose another path.  If no data directory needs this ring any more, "
-					 "add --nvwal-overwrite.");
-}
-
 /* Lock the medium and make room on it, leaving any old ring there intact. */
 void
 NvwalNewRingReserve(NvwalNewRing *new_ring)
 {
-	int flags = NVWAL_OPEN_CREATE | (new_ring->options.emulate ? NVWAL_OPEN_EMULATE : 0);
 	NvwalMedium *medium = &new_ring->ring.medium;
 	char directory[PATH_MAX];
 	char transient[PATH_MAX];
+	NvwalClaim claim = {
+		.claimant = NVWAL_FOR_BACKUP,
+		.data_directory = directory,
+		.system_identifier = new_ring->system_identifier,
+		.capacity = capacity(new_ring),
+		.emulate = new_ring->options.emulate,
+		.facts = new_ring->may_replace | NVWAL_FACT_KEEPS_CLUSTER,
+	};
+	NvwalVerdict verdict;
 	NvwalError err;
 
 	/* The WAL is written by a child process. */
@@ -107,11 +80,11 @@ NvwalNewRingReserve(NvwalNewRing *new_ring)
 	new_ring->transient = will_lie_inside(new_ring->path, directory);
 	snprintf(transient, sizeof(transient), "%s/%s", directory, TRANSIENT_NAME);
 
-	if (!NvwalMediumOpen(medium, new_ring->transient ? transient : new_ring->path, flags, &err))
-		NvwalFatal(&err);
+	claim.ring_path = new_ring->transient ? transient : new_ring->path;
+	verdict = NvwalJudgeRing(&new_ring->ring, &claim, NVWAL_OPEN_CREATE, &err);
 	if (medium->created)
 		NvwalUndoNote(NVWAL_UNDO_RING_FILE, medium->path);
-	if (!check_contents(new_ring, directory, &err) ||
+	if (NvwalIsRefusal(verdict) ||
 		!NvwalMediumResize(medium, Max(medium->length, NVWAL_HEADER_SIZE + capacity(new_ring)),
 						   &err))
 		NvwalFatal(&err);

@@ -11,7 +11,7 @@ typedef struct NvwalNewRing
 {
 	/* The caller fills these in. */
 	NvwalOptions options;
-	bool overwrite;
+	uint32 may_replace; /* NVWAL_FACT_MAY_OVERWRITE, NVWAL_FACT_MAY_REPLACE_OWN */
 	const char *data_directory;
 	uint64 system_identifier;
 	int segment_size;

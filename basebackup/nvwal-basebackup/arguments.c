@@ -20,7 +20,6 @@ enum
 {
 	OPTION_TRANSPORT = NVWAL_BACKUP_OPTION_FIRST_FREE,
 	OPTION_HOST_FILE,
-	OPTION_REPLACE_OWN_RING,
 	OPTION_IGNORED,
 	OPTION_MANIFEST_CHECKSUMS,
 	OPTION_MANIFEST_FORCE_ENCODE,
@@ -38,7 +37,6 @@ static const struct option long_options[] = {
 	NVWAL_BACKUP_LONG_OPTIONS,
 	{"nvwal-transport", required_argument, NULL, OPTION_TRANSPORT},
 	{"nvwal-settings", required_argument, NULL, OPTION_HOST_FILE},
-	{"nvwal-replace-own", no_argument, NULL, OPTION_REPLACE_OWN_RING},
 	{"checkpoint", required_argument, NULL, 'c'},
 	{"compress", required_argument, NULL, 'Z'},
 	{"create-slot", no_argument, NULL, 'C'},
@@ -86,9 +84,7 @@ usage(const char *name)
 		   "  %s -d CONNSTR -D DIRECTORY --nvwal-path=PATH [OPTION]...\n",
 		   name, name);
 	NvwalBackupPrintOptions();
-	printf("      --nvwal-replace-own   replace it only if DIRECTORY last used it, in the\n"
-		   "                            source's cluster\n"
-		   "      --nvwal-transport=tcp|rdma|prefer_rdma\n"
+	printf("      --nvwal-transport=tcp|rdma|prefer_rdma\n"
 		   "                            how the standby receives WAL (default: tcp)\n"
 		   "      --nvwal-settings=FILE take the path, size, emulation and transport from a\n"
 		   "                            file that the standby's configuration will include\n"
@@ -135,8 +131,8 @@ suggest_help(void)
 }
 
 /* Add a word to pg_basebackup's command line. */
-void
-PassOn(Arguments *arguments, const char *word)
+static void
+pass_on(Arguments *arguments, const char *word)
 {
 	int count = 1;
 
@@ -154,9 +150,9 @@ pass_on_option(Arguments *arguments, int option, const char *value)
 
 	while (entry->val != option)
 		entry++;
-	PassOn(arguments,
-		   entry->has_arg == no_argument ? psprintf("--%s", entry->name)
-										 : psprintf("--%s=%s", entry->name, value));
+	pass_on(arguments,
+			entry->has_arg == no_argument ? psprintf("--%s", entry->name)
+										  : psprintf("--%s=%s", entry->name, value));
 }
 
 static const char *
@@ -191,9 +187,6 @@ take_option(Arguments *arguments, int option, char *value)
 			return false;
 		case OPTION_HOST_FILE:
 			arguments->host_file = value;
-			return false;
-		case OPTION_REPLACE_OWN_RING:
-			arguments->replace_own_ring = true;
 			return false;
 		case OPTION_IGNORED:
 			return false;
@@ -283,9 +276,9 @@ ParseArguments(int argc, char **argv, Arguments *arguments)
 
 	*arguments = (Arguments){.manifest = true};
 	arguments->backup_command = pg_malloc0(2 * sizeof(char *));
-	PassOn(arguments, "--format=nvwal");
-	PassOn(arguments, "--write-recovery-conf");
-	PassOn(arguments, "--no-password");
+	pass_on(arguments, "--format=nvwal");
+	pass_on(arguments, "--write-recovery-conf");
+	pass_on(arguments, "--no-password");
 
 	while ((option = getopt_long(argc, argv, SHORT_OPTIONS, long_options, NULL)) != -1)
 	{

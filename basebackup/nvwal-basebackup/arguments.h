@@ -14,8 +14,7 @@ typedef struct Arguments
 	NvwalOptions ring;
 	const char *transport;
 	const char *host_file; /* --nvwal-settings, or NULL */
-	bool replace_own_ring;
-	const char *slot; /* or NULL */
+	const char *slot;	   /* or NULL */
 	bool create_slot;
 	bool manifest;
 	bool progress;
@@ -26,6 +25,5 @@ typedef struct Arguments
 } Arguments;
 
 extern void ParseArguments(int argc, char **argv, Arguments *arguments);
-extern void PassOn(Arguments *arguments, const char *word);
 
 #endif /* NVWAL_ARGUMENTS_H */

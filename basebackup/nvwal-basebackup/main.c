@@ -14,7 +14,6 @@
 #include "basebackup/nvwal-basebackup/checks.h"
 #include "basebackup/nvwal-basebackup/child.h"
 #include "basebackup/nvwal-basebackup/hostfile.h"
-#include "basebackup/nvwal-basebackup/ownring.h"
 #include "basebackup/nvwal-basebackup/standby.h"
 #include "basebackup/undo.h"
 #include "common/logging.h"
@@ -84,8 +83,6 @@ consult_source(void)
 		exit(1);
 	}
 	CheckStandby(source, &arguments);
-	if (arguments.replace_own_ring && IsOwnRing(source, &arguments))
-		PassOn(&arguments, "--nvwal-overwrite");
 	settings = StandbySettings(source, &arguments);
 	share_connection(source);
 	PQfinish(source);

@@ -36,20 +36,21 @@ NvwalInitdbSettings(const NvwalOptions *options, void (*set)(const char *name, c
 void
 NvwalInitdbPrepare(const NvwalOptions *options, const char *data_directory)
 {
-	int flags = NVWAL_OPEN_CREATE | (options->emulate ? NVWAL_OPEN_EMULATE : 0);
+	/* No existing ring has the system identifier that is yet to be drawn. */
+	NvwalClaim claim = {
+		.data_directory = data_directory,
+		.capacity = (options->size_mb != 0 ? options->size_mb : NVWAL_DEFAULT_SIZE_MB) * NVWAL_MB,
+		.emulate = options->emulate,
+		.facts = NVWAL_FACT_OTHER_CLUSTER,
+	};
 	NvwalError err;
-	bool found;
 
 	if (options->path == NULL)
 		return;
-
-	/* No existing ring has the system identifier that is yet to be drawn. */
-	if (!NvwalMediumOpen(&ring.medium, NvwalResolvePath(options->path, data_directory), flags,
-						 &err) ||
-		!NvwalRingLoad(&ring, &found, &err) ||
-		(found && !NvwalCheckAdoption(&ring, data_directory, 0, &err)))
+	claim.ring_path = NvwalResolvePath(options->path, data_directory);
+	if (NvwalIsRefusal(NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_CREATE, &err)))
 		NvwalFatal(&err);
-	was_blank = !found;
+	was_blank = (claim.facts & NVWAL_FACT_BLANK) != 0;
 	NvwalMediumClose(&ring.medium);
 }
 

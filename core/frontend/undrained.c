@@ -22,8 +22,8 @@ NvwalRequireNoMarker(const char *wal_directory)
 	if (!found)
 		return;
 	pg_log_error("the newest commits may be only in ring \"%s\"", marker.ring_path);
-	pg_log_error_hint("Run \"nvwalctl drain\" first.  If the ring is lost, give it up with "
-					  "\"nvwalctl discard\".");
+	pg_log_error_hint("Run \"nvwalctl drain\" first.  " NVWAL_LOSS_HINT "%s",
+					  marker.pages_may_lead ? "  " NVWAL_CORRUPTION_HINT : "");
 	exit(1);
 }
 
@@ -38,7 +38,7 @@ explain(int exit_status, void *wal_directory)
 
 	if (exit_status == 0 || !NvwalMarkerRead(wal_directory, &marker, &found, &ignored) || !found)
 		return;
-	if (!NvwalPeekRing(&ring, &marker))
+	if (!NvwalPeekRingAt(&ring, marker.ring_path, &marker))
 		pg_log_warning("more WAL may lie beyond the files, in ring \"%s\"", marker.ring_path);
 	else if (shared.drained < shared.durable)
 		pg_log_warning("WAL from %X/%X to %X/%X lies beyond the files, in ring \"%s\"",

@@ -2,7 +2,7 @@
  * claim.c
  *	  Taking a ring for a data directory, and letting go of it.
  *
- * Nothing is written until every check of ownership.c has passed.
+ * Nothing is written until rules.c has given its verdict.
  */
 #include "postgres.h"
 
@@ -13,35 +13,29 @@
 #include "core/ring/header.h"
 #include "core/ring/health.h"
 
-/* A server that restarts after a crash still has the medium open and locked. */
+/* If a bad block caused the crash, it lies in the part that holds no WAL. */
 static bool
-open_medium(NvwalRing *ring, const NvwalClaim *claim, int flags, NvwalError *err)
+check_rest_of_ring(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 {
-	return ring->medium.base != NULL ||
-		NvwalMediumOpen(&ring->medium, claim->ring_path,
-						flags | (claim->emulate ? NVWAL_OPEN_EMULATE : 0), err);
+	return NvwalCheckNextBlocks(ring, err) &&
+		NvwalCheckFreeBlocks(&ring->medium, claim->capacity, err);
 }
 
-/* The directory has a marker: find its ring, and get the WAL out. */
-static bool
-resume(NvwalRing *ring, NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
+static void
+note_undrained(const NvwalRing *ring, NvwalClaim *claim)
 {
-	if (!open_medium(ring, claim, 0, err))
-		return err->errnum == ENOENT ? NvwalRingIsMissing(claim, marker, err) : false;
-	if (!NvwalCheckResumption(ring, claim, marker, err))
-		return false;
-
+	claim->recovered_timeline = NvwalRingTimeline(ring);
 	claim->recovered_from = NvwalRingDrained(ring);
 	claim->recovered_to = NvwalRingDurable(ring);
 	claim->shutdowns_unread = NvwalShutdownsUnread(ring);
-	return NvwalReleaseRing(ring, claim->segments, err) && NvwalCheckNextBlocks(ring, err);
 }
 
+/* Get the WAL out of the directory's own ring. */
 static bool
-adopt(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse, NvwalError *err)
+resume(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
-	return open_medium(ring, claim, NVWAL_OPEN_CREATE, err) &&
-		NvwalCheckTakeover(ring, claim, restored, reuse, err);
+	note_undrained(ring, claim);
+	return NvwalReleaseRing(ring, claim->segments, err) && check_rest_of_ring(ring, claim, err);
 }
 
 /* Record a new owner, with a new token, in a ring that is not active. */
@@ -73,48 +67,77 @@ NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_i
  * The marker goes first: a crash must not leave one with the wrong token.
  */
 static bool
-renew(const NvwalRing *ring, const NvwalClaim *claim, bool restored, NvwalError *err)
+renew(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 {
 	NvwalSeam *high_water = &ring->shared->state.high_water;
 
 	/* An earlier owner's high-water mark says nothing about this directory. */
-	if (restored || !NvwalSegmentsHold(claim->segments, high_water))
+	if (claim->says.restored || !NvwalSegmentsHold(claim->segments, high_water))
 		memset(high_water, 0, sizeof(*high_water));
 
 	return NvwalMarkerRemove(claim->segments->directory, err) &&
-		NvwalSetOwner(ring, claim->data_directory, claim->control->system_identifier,
+		NvwalSetOwner(ring, claim->data_directory, claim->system_identifier,
 					  claim->segments->segment_size, err) &&
 		NvwalRingSeal(ring, err);
 }
 
+static bool
+carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
+{
+	if (NvwalIsRefusal(verdict) || (verdict == NVWAL_GO_DRAIN && !resume(ring, claim, err)))
+		return false;
+	return (verdict == NVWAL_GO_FORMAT ? NvwalRingFormat(ring, claim->capacity, err)
+									   : NvwalRingResize(ring, claim->capacity, err)) &&
+		renew(ring, claim, err);
+}
+
 /*
- * Take the ring for a data directory.  On success pg_wal holds all the WAL
- * there is, and the ring is clean and of the wanted capacity.
+ * Take the ring for a directory, or see that it can do without one.  On success
+ * the files hold all the WAL there is, and the ring is clean and of the wanted
+ * capacity.
  *
  * The caller zeroes "ring" before its first use, and provides ring->shared.
  */
 bool
 NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
-	NvwalDirectory directory;
-	bool reuse = true;
+	NvwalVerdict verdict;
 
-	if (!NvwalExamineDirectory(claim, &directory, err))
+	if (!NvwalExamineDirectory(claim, err))
 		return false;
-	claim->backup_label = directory.backup_label;
-
-	if ((directory.needs_ring ? resume(ring, claim, &directory.marker, err)
-							  : adopt(ring, claim, directory.restored, &reuse, err)) &&
-		NvwalCheckFreeBlocks(&ring->medium, claim->capacity, err) &&
-		(reuse ? NvwalRingResize(ring, claim->capacity, err)
-			   : NvwalRingFormat(ring, claim->capacity, err)) &&
-		renew(ring, claim, directory.restored, err))
+	verdict = NvwalJudgeRing(ring, claim, NVWAL_OPEN_CREATE, err);
+	if (verdict == NVWAL_GO_WITHOUT)
+		return !claim->says.stale_marker || NvwalMarkerRemove(claim->segments->directory, err);
+	if (carry_out(verdict, ring, claim, err))
 	{
 		ring->medium.created = false;
 		return true;
 	}
-	NvwalMediumAbandon(&ring->medium);
+	if (claim->ring_path != NULL)
+		NvwalMediumAbandon(&ring->medium);
 	return false;
+}
+
+/* Fail as NvwalClaimRing() would, short of an I/O error; but change and lock nothing. */
+bool
+NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
+{
+	NvwalShared shared;
+	NvwalRing ring = {.medium.fd = -1, .shared = &shared};
+	NvwalVerdict verdict;
+	bool ok;
+
+	if (!NvwalExamineDirectory(claim, err))
+		return false;
+	verdict = NvwalJudgeRing(&ring, claim, NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err);
+	if (verdict == NVWAL_GO_DRAIN)
+		note_undrained(&ring, claim);
+	ok = verdict == NVWAL_GO_WITHOUT ||
+		(!NvwalIsRefusal(verdict) &&
+		 (verdict != NVWAL_GO_DRAIN || check_rest_of_ring(&ring, claim, err)) &&
+		 NvwalMediumCheckRoom(&ring.medium, NVWAL_HEADER_SIZE + claim->capacity, err));
+	NvwalMediumClose(&ring.medium);
+	return ok;
 }
 
 /*
@@ -133,28 +156,6 @@ NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments, uint64 
 	memcpy(marker.token, state->token, NVWAL_TOKEN_SIZE);
 	strlcpy(marker.ring_path, ring->medium.path, sizeof(marker.ring_path));
 	return NvwalMarkerCreate(segments->directory, &marker, err);
-}
-
-/* Check that a directory can do without a ring. */
-bool
-NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err)
-{
-	NvwalDirectory directory;
-
-	if (!NvwalExamineDirectory(claim, &directory, err))
-		return false;
-	if (!directory.needs_ring)
-		return !directory.restored || NvwalMarkerRemove(claim->segments->directory, err);
-
-	NvwalFail(err, NVWAL_ERROR_REFUSED,
-			  "nvwal_path is empty, but this data directory needs its ring");
-	NvwalDetail(err,
-				"The server did not shut down cleanly, and its newest commits may be only in "
-				"ring \"%s\".",
-				directory.marker.ring_path);
-	return NvwalHint(err,
-					 "Set nvwal_path to that ring, or run \"nvwalctl drain\" to go on without "
-					 "one.  " NVWAL_LOSS_HINT);
 }
 
 /* Drain a ring that nobody is writing to, and leave the directory a stock one. */

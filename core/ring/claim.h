@@ -8,12 +8,12 @@
 #include "core/ring/ownership.h"
 
 extern bool NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err);
-extern bool NvwalClaimNoRing(const NvwalClaim *claim, NvwalError *err);
+extern bool NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err);
 extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments,
 							   uint64 backup_label, NvwalError *err);
 extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err);
 
-/* For the programs that take a ring without NvwalClaimRing() */
+/* For a base backup, which seals its ring only when it is complete */
 extern bool NvwalSetOwner(const NvwalRing *ring, const char *data_directory,
 						  uint64 system_identifier, int segment_size, NvwalError *err);
 

@@ -30,10 +30,15 @@ typedef struct NvwalError
 	char hint[NVWAL_ERROR_TEXT];
 } NvwalError;
 
-/* Ends the hint of every refusal that may be for good. */
+/* Ends the hint of every refusal that may be for good.  The steps that save WAL come first. */
 #define NVWAL_LOSS_HINT \
-	"If the ring's WAL is lost, fail over or restore a backup; \"nvwalctl discard\" goes on " \
-	"without it, which loses commits and may corrupt the data directory."
+	"If the ring is lost, fetch its WAL from a replica with \"nvwalctl refill\", or promote a " \
+	"standby and run \"nvwalctl rejoin\".  Failing that, \"nvwalctl discard -D DIR --force\" " \
+	"goes on from pg_wal, without the commits that were only in the ring."
+
+/* Follows it where no marker vouches that the directory is sound without its ring. */
+#define NVWAL_CORRUPTION_HINT \
+	"That may corrupt this directory, whose data pages may be newer than pg_wal: prefer a backup."
 
 /* These all return false, so that the last one can be the return value. */
 extern bool NvwalFail(NvwalError *err, NvwalErrorKind kind, const char *fmt, ...)

@@ -142,7 +142,8 @@ check_header(const NvwalMedium *medium, size_t offset, size_t length, NvwalError
 		return true;
 	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" has a bad block in its header", medium->path);
 	NvwalDetail(err, "Any commits that were only in the ring are lost.");
-	return NvwalHint(err, "To use the medium again, %s.  " NVWAL_LOSS_HINT, repair(medium));
+	return NvwalHint(err, NVWAL_LOSS_HINT "  Afterwards, to use the medium again, %s.",
+					 repair(medium));
 }
 
 bool

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/mman.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -48,18 +49,37 @@ check_environment(NvwalError *err)
 	return true;
 }
 
+/* Open the directory in which a file could be created, or fail as its creation would. */
+static int
+open_parent(const char *path)
+{
+	char parent[MAXPGPATH];
+	struct stat st;
+
+	strlcpy(parent, path, sizeof(parent));
+	get_parent_directory(parent);
+	if (lstat(path, &st) == 0)
+		errno = EEXIST;
+	else if (access(parent, W_OK | X_OK) == 0)
+		return open(parent, O_PATH | O_CLOEXEC);
+	return -1;
+}
+
 static bool
-open_path(NvwalMedium *medium, bool create, NvwalError *err)
+open_path(NvwalMedium *medium, int how, NvwalError *err)
 {
 	/* O_NONBLOCK, because the path may turn out to be a FIFO or a terminal. */
 	int flags = O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	bool device = strncmp(medium->path, "/dev/dax", strlen("/dev/dax")) == 0;
 
 	medium->fd = open(medium->path, flags);
-	if (medium->fd < 0 && errno == ENOENT && create && !device)
+	if (medium->fd < 0 && errno == ENOENT && (how & NVWAL_OPEN_CREATE) && !device)
 	{
-		medium->fd = open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
-		medium->created = medium->fd >= 0;
+		medium->imagined = (how & NVWAL_OPEN_REHEARSE) != 0;
+		medium->fd = medium->imagined
+			? open_parent(medium->path)
+			: open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
+		medium->created = medium->fd >= 0 && !medium->imagined;
 	}
 	if (medium->fd >= 0)
 		return true;
@@ -114,7 +134,7 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 		medium->id.birth_ns = (uint64) st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec;
 	medium->is_device = is_dax_device(&st);
 
-	if (!medium->is_device && !S_ISREG(st.stx_mode))
+	if (!medium->is_device && !medium->imagined && !S_ISREG(st.stx_mode))
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is neither a file nor a DAX device",
 				  medium->path);
@@ -133,11 +153,21 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 	return true;
 }
 
+/* For a medium that we have not locked.  A server that starts just now waits this out. */
+bool
+NvwalMediumIsHeld(const NvwalMedium *medium)
+{
+	if (flock(medium->fd, LOCK_SH | LOCK_NB) != 0)
+		return errno == EWOULDBLOCK;
+	flock(medium->fd, LOCK_UN);
+	return false;
+}
+
 /* Children inherit the lock, so it lasts as long as any of them might write. */
 static bool
-lock(NvwalMedium *medium, NvwalError *err)
+lock(NvwalMedium *medium, int flags, NvwalError *err)
 {
-	if (NvwalLockFile(medium->fd))
+	if ((flags & NVWAL_OPEN_REHEARSE) ? !NvwalMediumIsHeld(medium) : NvwalLockFile(medium->fd))
 		return true;
 	if (errno != EWOULDBLOCK)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not lock ring \"%s\": %m", medium->path);
@@ -145,6 +175,7 @@ lock(NvwalMedium *medium, NvwalError *err)
 	/* Whoever has it now made use of the file, even if we created it. */
 	medium->created = false;
 	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in use by another process", medium->path);
+	err->errnum = EWOULDBLOCK;
 	return NvwalHint(err,
 					 "Each server needs a ring of its own.  Choose another path, or stop "
 					 "the process that \"fuser -v\" shows for this one.");
@@ -196,22 +227,43 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring path is longer than %d bytes",
 						 MAXPGPATH - 1);
 
-	if (check_environment(err) && open_path(medium, (flags & NVWAL_OPEN_CREATE) != 0, err) &&
-		identify(medium, flags, err) && ((flags & NVWAL_OPEN_PEEK) || lock(medium, err)) &&
-		map(medium, err))
+	if (check_environment(err) && open_path(medium, flags, err) && identify(medium, flags, err) &&
+		(medium->imagined ||
+		 (((flags & NVWAL_OPEN_PEEK) || lock(medium, flags, err)) && map(medium, err))))
 		return true;
 
 	NvwalMediumAbandon(medium);
 	return false;
 }
 
-/* Ask first: an allocation that fails has filled the disk for everyone meanwhile. */
 static bool
-has_room(int fd, size_t bytes)
+could_not_allocate(const NvwalMedium *medium, size_t length, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
+			  (size_t) (length / NVWAL_MB), medium->path);
+	return NvwalHint(err, "Free some space there, or lower %s.", SIZE_SWITCH);
+}
+
+/* Could it be "length" bytes long?  An allocation that fails has filled the disk meanwhile. */
+bool
+NvwalMediumCheckRoom(const NvwalMedium *medium, size_t length, NvwalError *err)
 {
 	struct statfs fs;
 
-	return fstatfs(fd, &fs) != 0 || fs.f_blocks == 0 || bytes / fs.f_bsize <= fs.f_bavail;
+	if (length <= medium->length)
+		return true;
+	if (medium->is_device)
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "device \"%s\" is too small for a ring of %zu MB",
+				  medium->path, (size_t) ((length - NVWAL_HEADER_SIZE) / NVWAL_MB));
+		return NvwalHint(err, "Lower %s to at most %zu MB.", SIZE_SWITCH,
+						 (size_t) ((medium->length - NVWAL_HEADER_SIZE) / NVWAL_MB));
+	}
+	if (fstatfs(medium->fd, &fs) != 0 || fs.f_blocks == 0 ||
+		(length - medium->length) / fs.f_bsize <= fs.f_bavail)
+		return true;
+	errno = ENOSPC;
+	return could_not_allocate(medium, length, err);
 }
 
 /*
@@ -232,19 +284,16 @@ allocate_file(NvwalMedium *medium, size_t length, NvwalError *err)
 	if (from == (off_t) length)
 		return true;
 
-	errno = has_room(medium->fd, length - medium->length)
-		? posix_fallocate(medium->fd, from, (off_t) length - from)
-		: ENOSPC;
+	errno = posix_fallocate(medium->fd, from, (off_t) length - from);
 	if (errno == 0 &&
 		(is_in_memory(medium->fd) ||
 		 pg_pwrite_zeros(medium->fd, length - medium->length, old_length) >= 0))
 		return true;
 
-	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
-			  (size_t) (length / NVWAL_MB), medium->path);
+	could_not_allocate(medium, length, err);
 	if (ftruncate(medium->fd, old_length) != 0)
 		NvwalDetail(err, "The space that was allocated could not be given back: %m.");
-	return NvwalHint(err, "Free some space there, or lower %s.", SIZE_SWITCH);
+	return false;
 }
 
 /*
@@ -269,15 +318,10 @@ NvwalMediumAskForHugePages(const NvwalMedium *medium)
 bool
 NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err)
 {
+	if (!NvwalMediumCheckRoom(medium, length, err))
+		return false;
 	if (medium->is_device)
-	{
-		if (length <= medium->length)
-			return true;
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "device \"%s\" is too small for a ring of %zu MB",
-				  medium->path, (size_t) ((length - NVWAL_HEADER_SIZE) / NVWAL_MB));
-		return NvwalHint(err, "Lower %s to at most %zu MB.", SIZE_SWITCH,
-						 (size_t) ((medium->length - NVWAL_HEADER_SIZE) / NVWAL_MB));
-	}
+		return true;
 
 	if (length >= medium->length)
 	{

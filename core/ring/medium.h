@@ -23,7 +23,8 @@ typedef struct NvwalMedium
 	NvwalFileId id;
 	bool is_device;
 	bool emulate;
-	bool created; /* NvwalMediumOpen() made the file */
+	bool created;  /* NvwalMediumOpen() made the file */
+	bool imagined; /* it only rehearsed that, and "fd" is the file's directory */
 
 	/* The whole medium, mapped.  An empty file has no mapping. */
 	char *base;
@@ -36,8 +37,11 @@ typedef struct NvwalMedium
 #define NVWAL_OPEN_EMULATE 0x02
 #define NVWAL_OPEN_PEEK 0x04	 /* take no lock; the caller changes nothing */
 #define NVWAL_OPEN_VOLATILE 0x08 /* let tmpfs in, as an ordinary file; for reading and draining */
+#define NVWAL_OPEN_REHEARSE 0x10 /* fail as the real thing would, but create and lock nothing */
 
 extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
+extern bool NvwalMediumIsHeld(const NvwalMedium *medium);
+extern bool NvwalMediumCheckRoom(const NvwalMedium *medium, size_t length, NvwalError *err);
 extern bool NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err);
 extern void NvwalMediumAskForHugePages(const NvwalMedium *medium);
 extern void NvwalMediumClose(NvwalMedium *medium);

@@ -1,37 +1,29 @@
 /*
  * ownership.c
- *	  Whether a data directory may use a ring.  Nothing here writes.
+ *	  Gathering the facts about a directory and a ring, for rules.c to judge.
  *
- * A ring may hold the only copy of acknowledged commits, and the directory's
- * data pages may depend on them, so a doubt is a refusal.  The server and
- * nvwalctl both judge by this file.  docs/design.md has the rules as a table.
+ * Nothing here writes, but to create an empty file where a caller allows it.
  */
 #include "postgres.h"
 
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "access/xlog.h"
 #include "common/hashfn.h"
+#include "core/ring/continuity.h"
 #include "core/ring/files.h"
 #include "core/ring/header.h"
 #include "core/ring/health.h"
 #include "core/ring/ownership.h"
 #include "core/ring/peek.h"
+#include "core/ring/refusal.h"
+#include "core/ring/setup.h"
 
-static bool
-hash_backup_label(const char *data_directory, uint64 *hash, NvwalError *err)
-{
-	char path[MAXPGPATH];
-	unsigned char text[4 * MAXPGPATH];
-	ssize_t length;
+#define FACT(name, holds) ((holds) ? NVWAL_FACT_##name : 0)
 
-	snprintf(path, sizeof(path), "%s/%s", data_directory, BACKUP_LABEL_FILE);
-	length = NvwalReadFile(path, text, sizeof(text), 0, err);
-	*hash = length < 0 ? 0 : hash_bytes_extended(text, (int) length, 0) | 1;
-	return length >= 0 || err->errnum == ENOENT;
-}
-
+/* This tells files apart too. */
 bool
 NvwalSameDirectory(const char *a, const char *b)
 {
@@ -42,7 +34,6 @@ NvwalSameDirectory(const char *a, const char *b)
 		first.st_ino == second.st_ino;
 }
 
-/* A ring inside a directory is copied, moved and restored along with it. */
 static bool
 lies_inside(const NvwalRing *ring, const char *data_directory)
 {
@@ -52,59 +43,6 @@ lies_inside(const NvwalRing *ring, const char *data_directory)
 	return realpath(ring->medium.path, real_ring) != NULL &&
 		realpath(data_directory, real_directory) != NULL &&
 		path_is_prefix_of_path(real_directory, real_ring);
-}
-
-/* Is this a copy of the file that was claimed? */
-static bool
-is_copy(const NvwalRing *ring)
-{
-	return memcmp(&ring->shared->state.file, &ring->medium.id, sizeof(NvwalFileId)) != 0;
-}
-
-static bool
-label_in_doubt(const char *ring_path, NvwalError *err)
-{
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" was not shut down cleanly, and \"%s\" is new",
-			  ring_path, BACKUP_LABEL_FILE);
-	return NvwalHint(err,
-					 "If this directory was restored from a backup, run: nvwalctl discard "
-					 "--nvwal-path=\"%s\".  If it was not, remove \"%s\".",
-					 ring_path, BACKUP_LABEL_FILE);
-}
-
-/*
- * A restore makes a marker meaningless; a label placed by hand does not.  If the
- * marker's very ring was in use by this directory, we cannot tell which it is.
- */
-static bool
-check_label(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
-{
-	NvwalShared shared;
-	NvwalRing ring = {.shared = &shared};
-	bool in_doubt = NvwalPeekRing(&ring, marker) && (shared.state.flags & NVWAL_IN_USE) &&
-		!(lies_inside(&ring, claim->data_directory) && is_copy(&ring)) &&
-		NvwalSameDirectory(shared.state.owner, claim->data_directory);
-
-	return !in_doubt || label_in_doubt(marker->ring_path, err);
-}
-
-bool
-NvwalExamineDirectory(const NvwalClaim *claim, NvwalDirectory *directory, NvwalError *err)
-{
-	bool found;
-	bool readable;
-
-	if (!hash_backup_label(claim->data_directory, &directory->backup_label, err))
-		return false;
-	readable = NvwalMarkerRead(claim->segments->directory, &directory->marker, &found, err);
-	if (!readable && (directory->backup_label == 0 || err->kind != NVWAL_ERROR_DAMAGED))
-		return false;
-
-	directory->restored = directory->backup_label != 0 &&
-		!(found && readable && directory->marker.backup_label == directory->backup_label);
-	directory->needs_ring = found && !directory->restored;
-	return !(directory->restored && found && readable) ||
-		check_label(claim, &directory->marker, err);
 }
 
 /* Is the ring that of some other directory, which still exists? */
@@ -120,186 +58,202 @@ NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory)
 		!NvwalSameDirectory(owner, data_directory);
 }
 
-static bool
-describe_owner(const NvwalRing *ring, NvwalError *err)
+/* What the header of a loaded ring shows. */
+static uint32
+header_facts(const NvwalRing *ring, const NvwalClaim *claim)
 {
 	const NvwalState *state = &ring->shared->state;
+	const char *directory = claim->data_directory;
 
-	return NvwalDetail(
-		err,
-		"It was last used by data directory \"%s\" of the cluster with system "
-		"identifier " UINT64_FORMAT ", and holds " UINT64_FORMAT " bytes of undrained WAL.",
-		state->owner, state->system_identifier, NvwalRingDurable(ring) - NvwalRingDrained(ring));
+	/* We drain before a checkpoint reaches pg_control, so only an older copy ends before it. */
+	bool outdated = claim->control != NULL && state->timeline != 0 &&
+		NvwalRingDurable(ring) < claim->control->checkPointCopy.redo;
+
+	return FACT(IN_USE, state->flags & NVWAL_IN_USE) |
+		FACT(UNDRAINED, NvwalRingDrained(ring) < NvwalRingDurable(ring)) |
+		FACT(OTHER_CLUSTER,
+			 claim->system_identifier != 0 &&
+				 claim->system_identifier != state->system_identifier) |
+		FACT(OURS, NvwalSameDirectory(state->owner, directory)) |
+		FACT(INSIDE, lies_inside(ring, directory)) |
+		FACT(COPIED, memcmp(&state->file, &ring->medium.id, sizeof(NvwalFileId)) != 0) |
+		FACT(OUTDATED, outdated) | FACT(OWNER_EXISTS, NvwalOwnedElsewhere(ring, directory));
 }
 
-/*
- * May a directory without a marker take over this existing ring?  A directory
- * keeps its own clean ring even when pg_createsubscriber or a new initdb has
- * given it another system identifier.
- */
-bool
-NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory, uint64 system_identifier,
-				   NvwalError *err)
-{
-	const NvwalState *state = &ring->shared->state;
-	const char *path = ring->medium.path;
-
-	if (state->system_identifier != system_identifier &&
-		!NvwalSameDirectory(state->owner, data_directory) && !lies_inside(ring, data_directory))
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another cluster", path);
-	else if (state->flags & NVWAL_IN_USE)
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" was not shut down cleanly", path);
-	else
-		return true;
-
-	describe_owner(ring, err);
-	return NvwalHint(err,
-					 "Check the path.  If the directory that used the ring no longer needs it, "
-					 "run: nvwalctl discard --nvwal-path=\"%s\"",
-					 path);
-}
-
-/* Does pg_wal have the seam's sample, unless a checkpoint has made it obsolete? */
+/* Is the marker's ring at "path", in use by this directory, and not one that it could replace? */
 static bool
-has_sample(const NvwalClaim *claim, const NvwalSeam *seam)
+ring_waits_at(const char *path, const NvwalClaim *claim)
 {
-	int segment_size = claim->segments->segment_size;
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+	uint32 facts;
 
-	return seam->sample_start / segment_size < claim->control->checkPointCopy.redo / segment_size ||
-		NvwalSegmentsHold(claim->segments, seam);
-}
-
-/* Does the ring's WAL follow on from what this directory has? */
-static bool
-continues_directory(const NvwalRing *ring, const NvwalClaim *claim)
-{
-	const NvwalState *state = &ring->shared->state;
-	const NvwalSeam *seam = &ring->shared->seam;
-	const CheckPoint *checkpoint = &claim->control->checkPointCopy;
-
-	/*
-	 * An empty ring still knows how far a primary got, and so exposes a snapshot
-	 * of it.  A standby's files may rightly have changed since it left the stream,
-	 * and its minimum recovery point keeps a snapshot from doing harm.
-	 */
-	if (state->timeline == 0)
-		return has_sample(claim, &state->primary_end);
-
-	/*
-	 * We drain before each checkpoint reaches pg_control.  One that lies
-	 * further on was made by a server that ran here without the ring.
-	 */
-	if (checkpoint->ThisTimeLineID > state->timeline && seam->position < NvwalRingDurable(ring))
+	if (path == NULL || !NvwalPeekRingAt(&ring, path, &claim->says.marker))
 		return false;
-	if ((state->flags & NVWAL_PRIMARY) && claim->control->checkPoint >= seam->position)
+	facts = header_facts(&ring, claim) | (claim->facts & NVWAL_FACT_NEW_LABEL);
+	return (facts & NVWAL_FACT_IN_USE) && (facts & (NVWAL_FACT_OURS | NVWAL_FACT_INSIDE)) &&
+		NvwalDecide(facts) != NVWAL_GO_FORMAT;
+}
+
+/* After an ordinary crash nothing depends on this, and no ring is opened for it. */
+static void
+look_for_marked_ring(NvwalClaim *claim)
+{
+	const char *marked = claim->says.marker.ring_path;
+	bool in_doubt = claim->facts & (NVWAL_FACT_NEW_LABEL | NVWAL_FACT_SHUT_DOWN);
+
+	if (claim->ring_path == NULL || !NvwalSameDirectory(claim->ring_path, marked))
+		claim->says.ring_elsewhere = ring_waits_at(marked, claim);
+	claim->facts |=
+		FACT(RING_WAITS,
+			 claim->says.ring_elsewhere || (in_doubt && ring_waits_at(claim->ring_path, claim)));
+}
+
+static bool
+has_file(const NvwalClaim *claim, const char *name)
+{
+	char path[MAXPGPATH];
+
+	snprintf(path, sizeof(path), "%s/%s", claim->data_directory, name);
+	return access(path, F_OK) == 0;
+}
+
+static bool
+hash_backup_label(const char *data_directory, uint64 *hash, NvwalError *err)
+{
+	char path[MAXPGPATH];
+	unsigned char text[4 * MAXPGPATH];
+	ssize_t length;
+
+	snprintf(path, sizeof(path), "%s/%s", data_directory, BACKUP_LABEL_FILE);
+	length = NvwalReadFile(path, text, sizeof(text), 0, err);
+	*hash = length < 0 ? 0 : hash_bytes_extended(text, (int) length, 0) | 1;
+	return length >= 0 || err->errnum == ENOENT;
+}
+
+/* The facts that a data directory has, and a folder of segments has not. */
+static bool
+examine_data_directory(NvwalClaim *claim, NvwalError *err)
+{
+	DBState state = claim->control->state;
+	int contents = pg_check_dir(claim->segments->directory);
+
+	if (contents < 0)
+		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open directory \"%s\": %m",
+						 claim->segments->directory);
+
+	/* 1 to 3 are empty but for dot files and "lost+found". */
+	claim->facts |= FACT(WAL_MISSING, contents == 0) | FACT(WAL_EMPTY, contents < 4) |
+		FACT(FETCHES_WAL,
+			 has_file(claim, STANDBY_SIGNAL_FILE) || has_file(claim, RECOVERY_SIGNAL_FILE)) |
+		FACT(SHUT_DOWN, state == DB_SHUTDOWNED || state == DB_SHUTDOWNED_IN_RECOVERY);
+	return hash_backup_label(claim->data_directory, &claim->says.backup_label, err);
+}
+
+/* Fill in claim->says.  Returns false if the directory cannot go on, whatever the ring. */
+bool
+NvwalExamineDirectory(NvwalClaim *claim, NvwalError *err)
+{
+	NvwalDirectory *says = &claim->says;
+	NvwalVerdict verdict;
+	bool found;
+	bool readable;
+
+	if (claim->control != NULL && !examine_data_directory(claim, err))
+		return false;
+	readable = NvwalMarkerRead(claim->segments->directory, &says->marker, &found, err);
+	if (!readable && err->kind != NVWAL_ERROR_DAMAGED)
 		return false;
 
-	/* A stream starts at a segment's first byte, where there is nothing to sample. */
-	if (seam->sample_length == 0 && state->high_water.timeline == state->timeline)
-		seam = &state->high_water;
-	return has_sample(claim, seam);
+	says->restored = says->backup_label != 0 &&
+		!(found && readable && says->marker.backup_label == says->backup_label);
+	claim->facts |= FACT(MARKED, found && readable) | FACT(MARKER_DAMAGED, !readable) |
+		FACT(NEW_LABEL, says->restored);
+	if (claim->facts & NVWAL_FACT_MARKED)
+		look_for_marked_ring(claim);
+	says->needs_ring = NvwalMarkerCounts(claim->facts);
+	says->stale_marker = found && !says->needs_ring;
+	claim->facts |= FACT(NEEDS_RING, says->needs_ring);
+
+	verdict = NvwalDecide(claim->facts);
+	return !NvwalIsRefusal(verdict) || NvwalWordRefusal(verdict, NULL, claim, err);
 }
 
-/* Is this the very ring that the directory's marker refers to? */
-static bool
-check_identity(const NvwalRing *ring, const NvwalClaim *claim, const NvwalMarker *marker,
-			   NvwalError *err)
+/* How a loaded ring stands with a directory that needs one. */
+static uint32
+resumption_facts(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
-	const char *path = ring->medium.path;
 
-	if (state->system_identifier != claim->control->system_identifier ||
-		state->segment_size != claim->control->xlog_seg_size ||
-		memcmp(state->token, marker->token, NVWAL_TOKEN_SIZE) != 0)
-	{
-		NvwalFail(err, NVWAL_ERROR_REFUSED,
-				  "ring \"%s\" is not the one that this data directory was using", path);
-		describe_owner(ring, err);
-		return NvwalHint(err, "Set nvwal_path to the ring that was at \"%s\".  " NVWAL_LOSS_HINT,
-						 marker->ring_path);
-	}
-	if (NvwalOwnedElsewhere(ring, claim->data_directory))
-	{
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another data directory", path);
-		describe_owner(ring, err);
-		return NvwalHint(err,
-						 "This directory is a copy of that one.  Start the original, or rename it "
-						 "if this copy is to take its place.");
-	}
-	if (!continues_directory(ring, claim))
-	{
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" does not continue the WAL in \"%s\"", path,
-				  claim->segments->directory);
-		NvwalDetail(
-			err, "The directory is an older snapshot, or a server has run on it without the ring.");
-		return NvwalHint(err, "Put the right directory back, if there is one.  " NVWAL_LOSS_HINT);
-	}
-	return true;
+	if (memcmp(state->token, claim->says.marker.token, NVWAL_TOKEN_SIZE) != 0 ||
+		(claim->control != NULL && state->segment_size != claim->control->xlog_seg_size))
+		return NVWAL_FACT_OTHER_TOKEN;
+	return FACT(DIRECTORY_BEHIND, NvwalFilesAreBehind(ring, claim->segments, claim->control)) |
+		FACT(DIRECTORY_AHEAD,
+			 claim->control != NULL && NvwalFilesAreAhead(ring, claim->segments, claim->control)) |
+		FACT(UNSOUND, !NvwalCheckShutdowns(ring, err) || !NvwalCheckUndrainedBlocks(ring, err));
 }
 
-/* Always false: the refusal for a marker whose ring is not at claim->ring_path. */
-bool
-NvwalRingIsMissing(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err)
+/* Open and load the ring.  Where a fact comes from a failure, "err" is left with its cause. */
+static uint32
+ring_facts(NvwalRing *ring, const NvwalClaim *claim, int open_flags, NvwalError *err)
 {
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "there is no ring at \"%s\"", claim->ring_path);
-	NvwalDetail(err,
-				"The server did not shut down cleanly, and its newest commits may be only in the "
-				"ring that was at \"%s\".",
-				marker->ring_path);
-	return NvwalHint(err, "Mount or attach that ring's device.  " NVWAL_LOSS_HINT);
-}
-
-/* Load the open ring of a directory that has a marker.  May its WAL be drained there? */
-bool
-NvwalCheckResumption(NvwalRing *ring, const NvwalClaim *claim, const NvwalMarker *marker,
-					 NvwalError *err)
-{
+	uint32 facts;
 	bool found;
 
-	if (!NvwalRingLoad(ring, &found, err))
-		return false;
-	if (!found)
-		return NvwalRingIsMissing(claim, marker, err);
-	return check_identity(ring, claim, marker, err) && NvwalCheckShutdowns(ring, err) &&
-		NvwalCheckUndrainedBlocks(ring, err);
-}
+	if (claim->ring_path == NULL)
+		return NVWAL_FACT_NO_PATH;
 
-/*
- * We drain before each checkpoint reaches pg_control, so a ring that ends below
- * the last one's redo position was copied earlier than pg_control was.
- */
-static bool
-ends_before_checkpoint(const NvwalRing *ring, const ControlFileData *control)
-{
-	return ring->shared->state.timeline != 0 &&
-		NvwalRingDurable(ring) < control->checkPointCopy.redo;
-}
-
-/*
- * The directory needs nothing from any ring: load the open one, and find out
- * whether it is free.  *reuse is false if a new ring is to be made there.
- */
-bool
-NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
-				   NvwalError *err)
-{
-	const NvwalState *state = &ring->shared->state;
-	bool inside;
-
-	/* A backup's copy of a ring was taken on the move, and means nothing. */
-	inside = lies_inside(ring, claim->data_directory);
-	if (!NvwalRingLoad(ring, reuse, err))
+	/* A program that claims its ring a second time still has it open and locked. */
+	if (ring->medium.base == NULL &&
+		!NvwalMediumOpen(&ring->medium, claim->ring_path, open_flags, err))
 	{
-		*reuse = false;
-		return inside && restored && err->kind == NVWAL_ERROR_DAMAGED;
+		if (err->errnum == ENOENT && !(open_flags & NVWAL_OPEN_CREATE))
+			return NVWAL_FACT_BLANK;
+		return err->errnum == EWOULDBLOCK ? NVWAL_FACT_HELD : NVWAL_FACT_UNUSABLE;
 	}
-	if (inside && (restored || ends_before_checkpoint(ring, claim->control)) && is_copy(ring))
-		*reuse = false;
+	if (!NvwalRingLoad(ring, &found, err))
+		return !found ? NVWAL_FACT_UNUSABLE
+					  : NVWAL_FACT_UNREADABLE | FACT(DAMAGED, err->kind == NVWAL_ERROR_DAMAGED) |
+				FACT(INSIDE, lies_inside(ring, claim->data_directory));
+	if (!found)
+		return NVWAL_FACT_BLANK;
 
-	if (!*reuse ||
-		NvwalCheckAdoption(ring, claim->data_directory, claim->control->system_identifier, err))
-		return true;
-	return restored && NvwalSameDirectory(state->owner, claim->data_directory)
-		? label_in_doubt(ring->medium.path, err)
-		: false;
+	facts = header_facts(ring, claim);
+	if (claim->says.needs_ring)
+		return facts | resumption_facts(ring, claim, err);
+	return facts |
+		FACT(OWNER_NAMES_IT,
+			 (facts & NVWAL_FACT_OWNER_EXISTS) &&
+				 NvwalNamesRing(ring->shared->state.owner, ring->medium.path));
+}
+
+/*
+ * May the directory have the ring, and how?  "err" words a refusal.  Either way
+ * the medium stays open if it could be opened, with "open_flags"; but no file is
+ * created for a directory that needs its old ring.
+ */
+NvwalVerdict
+NvwalJudgeRing(NvwalRing *ring, NvwalClaim *claim, int open_flags, NvwalError *err)
+{
+	NvwalVerdict verdict;
+
+	if (claim->says.needs_ring)
+		open_flags &= ~NVWAL_OPEN_CREATE;
+	if (claim->emulate)
+		open_flags |= NVWAL_OPEN_EMULATE;
+	claim->facts |= ring_facts(ring, claim, open_flags, err);
+
+	verdict = NvwalDecide(claim->facts);
+	if (claim->capacity == 0)
+		claim->capacity =
+			verdict == NVWAL_GO_REUSE ? ring->capacity : NVWAL_DEFAULT_SIZE_MB * NVWAL_MB;
+	if (NvwalIsRefusal(verdict))
+		NvwalWordRefusal(verdict, ring, claim, err);
+
+	/* A ring that has WAL to give is drained first, whatever the rest of it is like. */
+	else if ((verdict == NVWAL_GO_REUSE || verdict == NVWAL_GO_FORMAT) &&
+			 !NvwalCheckFreeBlocks(&ring->medium, claim->capacity, err))
+		return NVWAL_REFUSE_UNUSABLE;
+	return verdict;
 }

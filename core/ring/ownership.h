@@ -1,6 +1,6 @@
 /*
  * ownership.h
- *	  Whether a data directory may use a ring.
+ *	  Whether a directory may use a ring.
  */
 #ifndef NVWAL_OWNERSHIP_H
 #define NVWAL_OWNERSHIP_H
@@ -8,50 +8,57 @@
 #include "catalog/pg_control.h"
 #include "core/ring/marker.h"
 #include "core/ring/ring.h"
+#include "core/ring/rules.h"
 #include "core/ring/segments.h"
 
-/* A data directory that no server is running on, and the ring that it wants. */
-typedef struct NvwalClaim
+/* The rules are the same for all of these.  What to do after a refusal is not. */
+typedef enum NvwalClaimant
 {
-	const char *data_directory;
-	const ControlFileData *control;
-	const NvwalSegments *segments; /* its pg_wal */
-	const char *ring_path;
-	uint64 capacity;
-	bool emulate;
+	NVWAL_FOR_SERVER, /* a data directory, be it the server or a tool that asks */
+	NVWAL_FOR_BACKUP, /* one that a base backup is about to fill */
+	NVWAL_FOR_FOLDER, /* nvwal-receivewal's */
+} NvwalClaimant;
 
-	/* Results */
-	uint64 backup_label;	   /* for NvwalMarkDirectory() */
-	XLogRecPtr recovered_from; /* the WAL that had to be drained, if any */
-	XLogRecPtr recovered_to;
-	bool shutdowns_unread; /* the device no longer says whether it kept that WAL */
-} NvwalClaim;
-
-/* What a data directory says about its ring. */
+/* What a directory says about its ring. */
 typedef struct NvwalDirectory
 {
 	uint64 backup_label; /* hash of its backup_label, or 0 */
 	bool restored;		 /* that label is new, so any marker is someone else's */
 	bool needs_ring;	 /* it has a marker of its own */
+	bool stale_marker;	 /* it has one that means nothing */
+	bool ring_elsewhere; /* its ring waits where the marker says, and not where we look */
 	NvwalMarker marker;
 } NvwalDirectory;
 
-extern bool NvwalExamineDirectory(const NvwalClaim *claim, NvwalDirectory *directory,
-								  NvwalError *err);
+/* A directory that nothing is running on, and the ring that it wants. */
+typedef struct NvwalClaim
+{
+	const char *data_directory;
+	const ControlFileData *control; /* NULL if it has none */
+	const NvwalSegments *segments;	/* its WAL; NULL if it is yet to be filled */
+	const char *ring_path;			/* NULL for no ring */
+	NvwalClaimant claimant;
+	uint64 system_identifier; /* 0 if any will do */
+	uint64 capacity;		  /* 0 for that of the ring that is there, or the default */
+	bool emulate;
+	uint32 facts; /* the caller starts it off with what only it knows */
 
-/* For a directory that needs its ring */
-extern bool NvwalRingIsMissing(const NvwalClaim *claim, const NvwalMarker *marker, NvwalError *err);
-extern bool NvwalCheckResumption(NvwalRing *ring, const NvwalClaim *claim,
-								 const NvwalMarker *marker, NvwalError *err);
+	/* Results */
+	NvwalDirectory says;
+	TimeLineID recovered_timeline; /* the WAL that had to be drained, if any */
+	XLogRecPtr recovered_from;
+	XLogRecPtr recovered_to;
+	bool shutdowns_unread; /* the device no longer says whether it kept that WAL */
+} NvwalClaim;
 
-/* For one that does not */
-extern bool NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
-							   NvwalError *err);
+/* In this order.  A directory that is yet to be filled needs only the second. */
+extern bool NvwalExamineDirectory(NvwalClaim *claim, NvwalError *err);
+extern NvwalVerdict NvwalJudgeRing(NvwalRing *ring, NvwalClaim *claim, int open_flags,
+								   NvwalError *err);
 
 /* About a ring that is loaded */
-extern bool NvwalSameDirectory(const char *a, const char *b);
 extern bool NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory);
-extern bool NvwalCheckAdoption(const NvwalRing *ring, const char *data_directory,
-							   uint64 system_identifier, NvwalError *err);
+
+extern bool NvwalSameDirectory(const char *a, const char *b);
 
 #endif /* NVWAL_OWNERSHIP_H */

@@ -1,6 +1,6 @@
 /*
  * peek.c
- *	  Looking at a marker's ring without taking it.
+ *	  Looking at a ring without taking it.
  */
 #include "c.h"
 
@@ -8,19 +8,26 @@
 #include "core/ring/peek.h"
 
 /*
- * Load the header of the ring that the marker refers to, if it is there, and
- * close it again.  This may fail while a running server changes the header.
+ * Load the header of the ring at "path", if there is one, and close it again.
+ * This may fail while a running server changes the header.
  */
 bool
-NvwalPeekRing(NvwalRing *ring, const NvwalMarker *marker)
+NvwalPeekAt(NvwalRing *ring, const char *path)
 {
 	NvwalError ignored;
 	bool found;
-	bool matches = NvwalMediumOpen(&ring->medium, marker->ring_path,
-								   NVWAL_OPEN_EMULATE | NVWAL_OPEN_PEEK, &ignored) &&
-		NvwalRingLoad(ring, &found, &ignored) && found &&
-		memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0;
+	bool loaded =
+		NvwalMediumOpen(&ring->medium, path, NVWAL_OPEN_EMULATE | NVWAL_OPEN_PEEK, &ignored) &&
+		NvwalRingLoad(ring, &found, &ignored) && found;
 
 	NvwalMediumClose(&ring->medium);
-	return matches;
+	return loaded;
+}
+
+/* The same, if it is the ring that the marker refers to. */
+bool
+NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker)
+{
+	return NvwalPeekAt(ring, path) &&
+		memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0;
 }

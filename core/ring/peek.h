@@ -1,6 +1,6 @@
 /*
  * peek.h
- *	  Looking at a marker's ring without taking it.
+ *	  Looking at a ring without taking it.
  */
 #ifndef NVWAL_PEEK_H
 #define NVWAL_PEEK_H
@@ -8,6 +8,7 @@
 #include "core/ring/marker.h"
 #include "core/ring/ring.h"
 
-extern bool NvwalPeekRing(NvwalRing *ring, const NvwalMarker *marker);
+extern bool NvwalPeekAt(NvwalRing *ring, const char *path);
+extern bool NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker);
 
 #endif /* NVWAL_PEEK_H */

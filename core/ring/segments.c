@@ -98,8 +98,11 @@ NvwalSegmentsHold(const NvwalSegments *segments, const NvwalSeam *seam)
 {
 	pg_crc32c crc;
 
-	return seam->sample_length == 0 ||
-		(checksum_sample(segments, seam, &crc) && crc == seam->sample_crc);
+	if (seam->sample_length == 0)
+		return true;
+	if (segments->holds != NULL)
+		return segments->holds(segments, seam);
+	return checksum_sample(segments, seam, &crc) && crc == seam->sample_crc;
 }
 
 /* Replay can overtake a restarted stream, and a restartpoint then removes its file. */

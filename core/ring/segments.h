@@ -37,6 +37,9 @@ struct NvwalSegments
 
 	/* Optional: has a standby finished with a segment that the drain had begun? */
 	bool (*was_removed)(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno);
+
+	/* Optional: NvwalSegmentsHold(), for files that are not named as in pg_wal */
+	bool (*holds)(const NvwalSegments *segments, const NvwalSeam *seam);
 };
 
 extern NvwalSegments NvwalPlainSegments(const char *directory, int segment_size);

@@ -45,16 +45,11 @@ detach_at_exit(int code, Datum arg)
 }
 
 static void
-claim_ring(NvwalClaim *claim)
+begin_using_ring(const NvwalClaim *claim)
 {
-	NvwalError err;
-
-	NvwalServerRing.shared = &NvwalCtl->ring;
-	if (!NvwalClaimRing(&NvwalServerRing, claim, &err))
-		NvwalReport(FATAL, &err);
 	NvwalMediumAskForHugePages(&NvwalServerRing.medium);
 
-	NvwalCtl->backup_label = claim->backup_label;
+	NvwalCtl->backup_label = claim->says.backup_label;
 	NvwalCtl->recovered_from = claim->recovered_from;
 	NvwalCtl->recovered_to = claim->recovered_to;
 	NvwalCtl->shutdowns_unread = claim->shutdowns_unread;
@@ -73,10 +68,11 @@ settle_ownership(void)
 	bool crc_ok; /* LocalProcessControlFile() has checked it */
 	ControlFileData *control = get_controlfile(DataDir, &crc_ok);
 	NvwalSegments segments = NvwalStartupSegments();
-	char *ring_path = make_absolute_path(nvwal_path);
+	char *ring_path = nvwal_path[0] != '\0' ? make_absolute_path(nvwal_path) : NULL;
 	NvwalClaim claim = {
 		.data_directory = DataDir,
 		.control = control,
+		.system_identifier = control->system_identifier,
 		.segments = &segments,
 		.ring_path = ring_path,
 		.capacity = nvwal_size * NVWAL_MB,
@@ -84,10 +80,11 @@ settle_ownership(void)
 	};
 	NvwalError err;
 
-	if (nvwal_path[0] != '\0')
-		claim_ring(&claim);
-	else if (!NvwalClaimNoRing(&claim, &err))
+	NvwalServerRing.shared = &NvwalCtl->ring;
+	if (!NvwalClaimRing(&NvwalServerRing, &claim, &err))
 		NvwalReport(FATAL, &err);
+	if (ring_path != NULL)
+		begin_using_ring(&claim);
 
 	free(ring_path);
 	pfree(control);

@@ -73,7 +73,7 @@ moved_away($ring, sub {
 moved_away($node->marker, sub { both_refuse(qr/not shut down cleanly/, 'a lost marker') });
 moved_away("$directory/pg_wal", sub {
 	mkdir "$directory/pg_wal";
-	is(ctl('status', -D => $directory)->{exit}, 3, 'a pg_wal that is not mounted does not pass for safe');
+	both_refuse(qr/pg_wal" is missing or empty/, 'a pg_wal that is not mounted');
 });
 system_or_bail('cp', '-a', $directory, "$directory.copy");
 both_refuse(qr/belongs to another data directory/, 'a copy of the directory', "$directory.copy");

@@ -1,29 +1,24 @@
 /*
  * config.h
- *	  The settings in a server's configuration files, and where each one stands.
+ *	  core/ring/config.h, by the short names that a program of its own can afford.
  */
 #ifndef NVWALCTL_CONFIG_H
 #define NVWALCTL_CONFIG_H
 
-#include "core/ring/error.h"
+#include "core/ring/config.h"
 
-typedef struct Setting
+typedef NvwalSetting Setting;
+typedef NvwalConfig Config;
+
+#define ReadConfig NvwalReadConfig
+#define ConfigValue NvwalConfigValue
+
+/* Is it one that stock PostgreSQL refuses?  That accepts any name with a dot. */
+static inline bool
+IsNvwalSetting(const Setting *setting)
 {
-	const char *file;
-	int line;
-	char *name;
-	char *value;
-} Setting;
-
-/* In the order in which the server reads them */
-typedef struct Config
-{
-	Setting *settings;
-	int count;
-} Config;
-
-extern bool ReadConfig(Config *config, const char *file, bool must_exist, NvwalError *err);
-extern const char *ConfigValue(const Config *config, const char *name);
-extern bool IsNvwalSetting(const Setting *setting);
+	return pg_strncasecmp(setting->name, "nvwal_", strlen("nvwal_")) == 0 &&
+		strchr(setting->name, '.') == NULL;
+}
 
 #endif /* NVWALCTL_CONFIG_H */

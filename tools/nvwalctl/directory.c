@@ -11,6 +11,7 @@
 #include "common/file_perm.h"
 #include "core/frontend/options.h"
 #include "core/ring/files.h"
+#include "core/ring/setup.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 
@@ -45,40 +46,51 @@ not_a_data_directory(const char *path)
 	Fail(&err);
 }
 
-/* Like pg_ctl, take either a data directory or the directory of its postgresql.conf. */
+/* -D means what it means to the server. */
 Directory *
 OpenDirectory(const Arguments *arguments)
 {
 	Directory *directory = pg_malloc0_object(Directory);
-	Config *config = &directory->config;
-	NvwalError *problem = &directory->config_error;
-	char *path = real_path(arguments->directory);
-	bool complete = ReadConfig(config, psprintf("%s/postgresql.conf", path), true, problem);
+	NvwalSetup setup;
 
-	if (!has_control_file(path) && ConfigValue(config, "data_directory")[0] != '\0')
-		path = real_path(ConfigValue(config, "data_directory"));
-	if (!has_control_file(path))
-		not_a_data_directory(path);
+	NvwalFindSetup(&setup, arguments->directory);
+	directory->path = real_path(setup.data_directory);
+	if (!has_control_file(directory->path))
+		not_a_data_directory(directory->path);
 
-	directory->path = path;
-	directory->wal_path = psprintf("%s/pg_wal", path);
-	directory->config_complete =
-		ReadConfig(config, psprintf("%s/postgresql.auto.conf", path), false, problem) && complete;
+	directory->wal_path = psprintf("%s/pg_wal", directory->path);
+	directory->config_file = setup.config_file;
+	directory->config = setup.config;
+	directory->options = setup.options;
+	directory->config_complete = setup.complete;
+	directory->config_error = setup.error;
 	if (arguments->ring_path != NULL)
-		directory->given_ring = NvwalResolvePath(arguments->ring_path, path);
+		directory->given_ring = NvwalResolvePath(arguments->ring_path, directory->path);
 	return directory;
+}
+
+/* The ring that a start would open, or NULL. */
+const char *
+ConfiguredRing(const Directory *directory)
+{
+	const Setting *option = NvwalFindSetting(&directory->options, "nvwal_path");
+	const char *path =
+		option != NULL ? option->value : ConfigValue(&directory->config, "nvwal_path");
+
+	if (directory->given_ring != NULL)
+		return directory->given_ring;
+	return path[0] != '\0' ? NvwalResolvePath(path, directory->path) : NULL;
 }
 
 /*
  * Where to look for the directory's ring, or NULL.  The setting is right if the
  * ring or the directory has moved; the marker is right if the setting has been
- * dropped or changed, or was given on the server's command line.
+ * dropped or changed.
  */
 const char *
 FindRing(const Directory *directory)
 {
-	const char *setting = ConfigValue(&directory->config, "nvwal_path");
-	const char *configured = setting[0] != '\0' ? NvwalResolvePath(setting, directory->path) : NULL;
+	const char *configured = ConfiguredRing(directory);
 	NvwalShared shared;
 	NvwalRing ring = {.shared = &shared};
 	NvwalMarker marker;

@@ -16,13 +16,16 @@ typedef struct Directory
 	char *wal_path;
 	char *given_ring; /* --nvwal-path, made absolute; or NULL */
 
-	/* Most commands can do without it, so a failure to read it is only kept. */
+	/* As in NvwalSetup */
+	const char *config_file;
 	Config config;
+	Config options;
 	bool config_complete;
 	NvwalError config_error;
 } Directory;
 
 extern Directory *OpenDirectory(const Arguments *arguments);
+extern const char *ConfiguredRing(const Directory *directory);
 extern const char *FindRing(const Directory *directory);
 extern bool WeOwn(const Directory *directory);
 extern bool HasCopiedPidFile(const Directory *directory, NvwalError *err);

@@ -5,17 +5,20 @@
  * The settings go last.  Stock PostgreSQL does not know the marker, and they are
  * all that keeps it from starting without the ring's commits.
  */
-#include "postgres_fe.h"
+#include "postgres.h"
 
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "access/xlog.h"
 #include "common/logging.h"
 #include "common/string.h"
 #include "core/ring/files.h"
+#include "core/ring/forgotten.h"
 #include "lib/stringinfo.h"
 #include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
 static bool
@@ -136,12 +139,36 @@ remove_settings(const Config *config, bool dry_run)
 	OutputClose();
 }
 
+/* Stock PostgreSQL would end crash recovery on the old timeline, and fork it. */
+static void
+require_no_fork(const Directory *directory)
+{
+	NvwalError err;
+
+	if (!NvwalHasForgotten(directory->wal_path) ||
+		ClaimOf(directory, NULL).control->state == DB_SHUTDOWNED ||
+		access(psprintf("%s/%s", directory->path, STANDBY_SIGNAL_FILE), F_OK) == 0)
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED,
+			  "directory \"%s\" has gone on without its ring, and has not recovered since",
+			  directory->path);
+	NvwalDetail(&err,
+				"Replicas may hold WAL that it lacks, so it must begin a new timeline.  Stock "
+				"PostgreSQL would not.");
+	NvwalHint(&err, "Start the server once, stop it, and run this again.");
+	Fail(&err);
+}
+
 int
 RunDisable(const Arguments *arguments)
 {
 	Directory *directory = OpenDirectory(arguments);
-	const Config *config = &directory->config;
+	Config *config = &directory->config;
+	const char *own_file = psprintf("%s/postgresql.conf", directory->path);
 
+	/* The next start may come without the last one's config_file. */
+	if (directory->config_complete && !same_file(own_file, directory->config_file))
+		directory->config_complete = ReadConfig(config, own_file, false, &directory->config_error);
 	if (!directory->config_complete)
 	{
 		NvwalHint(&directory->config_error,
@@ -156,9 +183,17 @@ RunDisable(const Arguments *arguments)
 			require_writable(config->settings[i].file);
 	}
 
+	RequireStopped(directory);
+	require_no_fork(directory);
+
 	DrainDirectory(directory, arguments->dry_run);
 	remove_settings(config, arguments->dry_run);
 	if (!arguments->dry_run)
 		Say("Stock PostgreSQL can start \"%s\" now.", directory->path);
+	for (int i = 0; i < directory->options.count; i++)
+	{
+		if (IsNvwalSetting(&directory->options.settings[i]))
+			Say("Leave %s out of the server's command line.", directory->options.settings[i].name);
+	}
 	return NVWALCTL_OK;
 }

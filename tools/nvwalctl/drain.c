@@ -101,8 +101,8 @@ DrainDirectory(const Directory *directory, bool dry_run)
 		return;
 	}
 
-	/* A marker that came with a backup means nothing, and would stop pg_resetwal. */
-	if (judgement.says.restored && !dry_run && !NvwalMarkerRemove(directory->wal_path, &err))
+	/* A marker that came with a backup or a rewind means nothing, and would stop pg_resetwal. */
+	if (judgement.says.stale_marker && !dry_run && !NvwalMarkerRemove(directory->wal_path, &err))
 		Fail(&err);
 	OutputRange(NULL, InvalidXLogRecPtr, InvalidXLogRecPtr);
 	Say("There is nothing to drain: \"%s\" needs no ring.", directory->path);

@@ -1,14 +1,15 @@
 /*
  * judge.c
- *	  What a server would make of a directory and its ring, if it started now.
+ *	  Whether a directory can get its WAL from its ring.
  *
- * The rules are the server's own, in core/ring/ownership.c.  Nothing is written.
+ * The rules are the server's own, in core/ring/rules.c.  Nothing is written.
  */
 #include "postgres_fe.h"
 
 #include <sys/stat.h>
 
 #include "common/controldata_utils.h"
+#include "core/ring/refusal.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
@@ -34,90 +35,92 @@ read_control_file(const char *data_directory)
 	Fail(&err);
 }
 
-/* A pg_wal that is not mounted has no marker either. */
-static void
-require_wal_directory(const Directory *directory)
+/* The directory's claim to the ring at "ring_path", which may be NULL. */
+NvwalClaim
+ClaimOf(const Directory *directory, const char *ring_path)
 {
-	int contents = pg_check_dir(directory->wal_path);
-	NvwalError err;
+	const ControlFileData *control = read_control_file(directory->path);
+	NvwalSegments *segments = pg_malloc_object(NvwalSegments);
 
-	/* 1 to 3 are empty but for dot files and "lost+found". */
-	if (contents == 4)
-		return;
-	if (contents < 0)
-		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not open directory \"%s\": %m",
-				  directory->wal_path);
-	else
-		NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" is missing or empty",
-				  directory->wal_path);
-	NvwalHint(&err, "Check that its file system is mounted.");
-	Fail(&err);
-}
-
-static bool
-check_own_ring(NvwalRing *ring, const NvwalClaim *claim, const NvwalMarker *marker, int open_flags,
-			   NvwalError *err)
-{
-	if (OpenRing(ring, claim->ring_path, open_flags, err))
-		return NvwalCheckResumption(ring, claim, marker, err);
-	return err->errnum == ENOENT ? NvwalRingIsMissing(claim, marker, err) : false;
-}
-
-/* The directory has no marker, so the ring is only looked at: it may be anyone's. */
-static bool
-check_other_ring(NvwalRing *ring, const NvwalClaim *claim, bool restored, NvwalError *err)
-{
-	bool reuse;
-
-	if (claim->ring_path == NULL)
-		return true;
-	if (!OpenRing(ring, claim->ring_path, NVWAL_OPEN_PEEK, err))
-		return err->errnum == ENOENT;
-	return NvwalCheckTakeover(ring, claim, restored, &reuse, err);
+	*segments = NvwalPlainSegments(directory->wal_path, (int) control->xlog_seg_size);
+	return (NvwalClaim){
+		.data_directory = directory->path,
+		.segments = segments,
+		.control = control,
+		.system_identifier = control->system_identifier,
+		.ring_path = ring_path,
+	};
 }
 
 /* Could the ring hold this directory's commits, although the marker has gone? */
 static bool
-may_be_orphan(const NvwalRing *ring, const NvwalClaim *claim)
+may_be_orphan(uint32 facts)
 {
-	const NvwalState *state = &ring->shared->state;
+	return (facts & NVWAL_FACT_IN_USE) &&
+		!(facts & (NVWAL_FACT_OTHER_CLUSTER | NVWAL_FACT_OWNER_EXISTS));
+}
 
-	return RingIsLoaded(ring) && (state->flags & NVWAL_IN_USE) &&
-		state->system_identifier == claim->control->system_identifier &&
-		!NvwalOwnedElsewhere(ring, claim->data_directory);
+/* As Judge(), but an empty pg_wal is only noted. */
+Judgement
+Appraise(const Directory *directory, NvwalRing *ring, int open_flags)
+{
+	NvwalClaim claim = ClaimOf(directory, FindRing(directory));
+	Judgement result = {.segments = *claim.segments, .refused = true};
+
+	NvwalMediumClose(&ring->medium);
+	ring->capacity = 0;
+	if (NvwalExamineDirectory(&claim, &result.refusal))
+	{
+		/* Without a marker of its own, the ring is only looked at: it may be anyone's. */
+		if (!claim.says.needs_ring)
+		{
+			claim.ring_path = ConfiguredRing(directory);
+			open_flags = NVWAL_OPEN_PEEK;
+		}
+		result.refused = NvwalIsRefusal(
+			NvwalJudgeRing(ring, &claim, open_flags | NVWAL_OPEN_VOLATILE, &result.refusal));
+		result.self_contained = !claim.says.needs_ring && !(claim.facts & NVWAL_FACT_WAL_EMPTY) &&
+			!(result.refused && may_be_orphan(claim.facts));
+	}
+	result.no_wal = (claim.facts & NVWAL_FACT_WAL_EMPTY) != 0;
+	result.says = claim.says;
+	result.ring_path = claim.ring_path;
+	return result;
+}
+
+/* A pg_wal that is not mounted has no marker either, so nothing can be said about it. */
+void
+RequireWal(const Directory *directory, const Judgement *judgement)
+{
+	NvwalClaim claim = {.data_directory = directory->path};
+	NvwalError err;
+
+	if (judgement->no_wal && !NvwalWordRefusal(NVWAL_REFUSE_NO_WAL, NULL, &claim, &err))
+		Fail(&err);
 }
 
 /* This leaves the ring open, with "open_flags" if the directory needs it. */
 Judgement
 Judge(const Directory *directory, NvwalRing *ring, int open_flags)
 {
-	const ControlFileData *control = read_control_file(directory->path);
-	Judgement result = {
-		.segments = NvwalPlainSegments(directory->wal_path, (int) control->xlog_seg_size),
-		.ring_path = FindRing(directory),
-	};
-	NvwalClaim claim = {
-		.data_directory = directory->path,
-		.control = control,
-		.segments = &result.segments,
-		.ring_path = result.ring_path,
-	};
-	NvwalError *err = &result.refusal;
+	Judgement result = Appraise(directory, ring, open_flags);
 
-	require_wal_directory(directory);
-	if (!NvwalExamineDirectory(&claim, &result.says, err))
-		result.refused = true;
-	else if (result.says.needs_ring)
-	{
-		/* A server that is starting may have made the marker since FindRing(). */
-		if (claim.ring_path == NULL)
-			claim.ring_path = result.ring_path = pg_strdup(result.says.marker.ring_path);
-		result.refused = !check_own_ring(ring, &claim, &result.says.marker, open_flags, err);
-	}
-	else
-	{
-		result.refused = !check_other_ring(ring, &claim, result.says.restored, err);
-		result.self_contained = !(result.refused && may_be_orphan(ring, &claim));
-	}
+	RequireWal(directory, &result);
 	return result;
+}
+
+/* Could a data directory take this ring, once it needs no other? */
+bool
+NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
+				   NvwalError *err)
+{
+	NvwalClaim later = *claim;
+	NvwalVerdict verdict;
+
+	later.system_identifier = claim->control->system_identifier;
+	later.facts = restored ? NVWAL_FACT_NEW_LABEL : 0;
+	NvwalMediumClose(&ring->medium);
+	verdict = NvwalJudgeRing(ring, &later, NVWAL_OPEN_PEEK | NVWAL_OPEN_VOLATILE, err);
+	*reuse = verdict == NVWAL_GO_REUSE;
+	return !NvwalIsRefusal(verdict);
 }

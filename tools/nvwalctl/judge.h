@@ -1,6 +1,6 @@
 /*
  * judge.h
- *	  What a server would make of a directory and its ring, if it started now.
+ *	  Whether a directory can get its WAL from its ring.
  */
 #ifndef NVWALCTL_JUDGE_H
 #define NVWALCTL_JUDGE_H
@@ -15,11 +15,20 @@ typedef struct Judgement
 	/* If this is set, pg_wal has all the WAL, and a refusal is about someone else's ring. */
 	bool self_contained;
 
+	bool no_wal; /* pg_wal is missing or empty */
 	NvwalDirectory says;
 	NvwalSegments segments;
 	const char *ring_path; /* NULL if the directory names none */
 } Judgement;
 
 extern Judgement Judge(const Directory *directory, NvwalRing *ring, int open_flags);
+
+extern bool NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
+							   NvwalError *err);
+
+/* The parts of Judge() */
+extern NvwalClaim ClaimOf(const Directory *directory, const char *ring_path);
+extern Judgement Appraise(const Directory *directory, NvwalRing *ring, int open_flags);
+extern void RequireWal(const Directory *directory, const Judgement *judgement);
 
 #endif /* NVWALCTL_JUDGE_H */

@@ -4,10 +4,7 @@
  */
 #include "postgres_fe.h"
 
-#include <sys/file.h>
-
 #include "core/ring/header.h"
-#include "core/ring/peek.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/ring.h"
 
@@ -65,24 +62,11 @@ LoadRing(const char *path, int flags)
 	Fail(&err);
 }
 
-/* As NvwalPeekRing(), for a ring that may have moved to "path". */
-bool
-PeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker)
-{
-	NvwalMarker moved = *marker;
-
-	strlcpy(moved.ring_path, path, sizeof(moved.ring_path));
-	return NvwalPeekRing(ring, &moved);
-}
-
-/* For a ring opened with NVWAL_OPEN_PEEK.  A server that starts just now waits this out. */
+/* For a ring opened with NVWAL_OPEN_PEEK. */
 bool
 RingIsHeld(const NvwalRing *ring)
 {
-	if (flock(ring->medium.fd, LOCK_SH | LOCK_NB) != 0)
-		return errno == EWOULDBLOCK;
-	flock(ring->medium.fd, LOCK_UN);
-	return false;
+	return NvwalMediumIsHeld(&ring->medium);
 }
 
 /*

@@ -5,14 +5,14 @@
 #ifndef NVWALCTL_RING_H
 #define NVWALCTL_RING_H
 
-#include "core/ring/marker.h"
-#include "core/ring/ring.h"
+#include "core/ring/peek.h"
+
+#define PeekRingAt NvwalPeekRingAt
 
 extern NvwalRing *NewRing(void);
 extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);
 extern bool ReadRing(NvwalRing *ring, bool *found, NvwalError *err);
 extern NvwalRing *LoadRing(const char *path, int flags);
-extern bool PeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker);
 extern bool RingIsHeld(const NvwalRing *ring);
 extern NvwalSeam EndOfWal(const NvwalRing *ring);
 extern void OutputRing(const NvwalRing *ring);

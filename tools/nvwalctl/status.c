@@ -6,6 +6,8 @@
  */
 #include "postgres_fe.h"
 
+#include "core/ring/forgotten.h"
+#include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
@@ -22,7 +24,8 @@ typedef struct Verdict
 
 static const Verdict running = {
 	"running", NVWALCTL_OK,
-	"The server is running.  A plain copy or snapshot of the directory is not a backup."};
+	"The server is running.  A plain copy of the directory is not a backup.  An atomic snapshot "
+	"of it and its pg_wal is one, up to the last drain."};
 static const Verdict safe = {
 	"safe", NVWALCTL_OK,
 	"The directory needs no ring.  It is safe to copy, and to hand to stock tools."};
@@ -30,8 +33,7 @@ static const Verdict needs_ring = {
 	"needs_ring", NVWALCTL_WARNING,
 	"The newest commits may be only in the ring.  Start the server, or run \"nvwalctl drain\", "
 	"before you copy the directory or hand it to stock tools."};
-static const Verdict refused = {"refused", NVWALCTL_CRITICAL,
-								"A server would refuse to start with this ring."};
+static const Verdict refused = {"refused", NVWALCTL_CRITICAL, "The server would refuse to start."};
 
 /*
  * The ring's lock is better evidence than postmaster.pid.  It shows backends that
@@ -46,16 +48,23 @@ is_running(const Directory *directory, const NvwalRing *ring, const Judgement *j
 	return RunningServer(directory) != 0;
 }
 
-/* Only the lock would stop a server from taking a clean ring that another one holds. */
+/*
+ * The ring that a directory needs may be sound, and the start still be refused;
+ * or the other way round, for a directory that needs none.  A running server is
+ * not concerned by the settings for its next start.
+ */
 static void
-check_not_held(const NvwalRing *ring, Judgement *judgement)
+look_ahead(const char *argv0, const Directory *directory, Judgement *judgement, bool runs)
 {
-	if (!judgement->self_contained || !RingIsLoaded(ring) || !RingIsHeld(ring))
-		return;
-	judgement->refused = true;
-	NvwalFail(&judgement->refusal, NVWAL_ERROR_REFUSED, "ring \"%s\" is in use by another process",
-			  ring->medium.path);
-	NvwalHint(&judgement->refusal, "Give this directory a ring of its own.");
+	if (runs)
+		judgement->refused &= !judgement->self_contained;
+	else if (CanForecast(directory))
+		judgement->refused = !ForecastStart(argv0, directory, &judgement->refusal);
+
+	if (!judgement->refused && !runs)
+		judgement->refused = HasCopiedPidFile(directory, &judgement->refusal);
+	if (!judgement->refused)
+		RequireWal(directory, judgement);
 }
 
 /* What is closed to this user may well be open to the server's. */
@@ -96,6 +105,7 @@ output_findings(const Directory *directory, const NvwalRing *ring, const Judgeme
 	pid_t pid = runs ? RunningServer(directory) : 0;
 
 	OutputBool("safe_to_copy", !runs && judgement->self_contained);
+	OutputBool("forgotten", NvwalHasForgotten(directory->wal_path));
 	OutputText("directory", directory->path);
 	OutputText("state", runs ? "running" : "stopped");
 	if (pid != 0)
@@ -119,6 +129,27 @@ output_findings(const Directory *directory, const NvwalRing *ring, const Judgeme
 		OutputText("refusal", NULL);
 }
 
+static void
+say_remarks(const Directory *directory, const Judgement *judgement)
+{
+	NvwalError copied;
+
+	if (judgement->says.needs_ring && judgement->says.marker.pages_may_lead)
+		Say("An earlier release wrote its marker, so neither it nor a snapshot of it is sound "
+			"without the ring.");
+	if (NvwalHasForgotten(directory->wal_path))
+		Say("It has gone on without its ring, and may lack WAL that it had sent or acknowledged.  "
+			"As a primary it will begin a new timeline; as a standby it must catch up.");
+	if (HasCopiedPidFile(directory, &copied))
+		Say("The %s.  %s", copied.message, copied.hint);
+
+	if (!CanForecast(directory))
+		Say("The settings were not checked: %s.", directory->config_error.message);
+	else if (has_settings(&directory->options) ||
+			 NvwalFindSetting(&directory->options, "config_file") != NULL)
+		Say("This is for a start with the same command line as the last, in postmaster.opts.");
+}
+
 int
 RunStatus(const Arguments *arguments)
 {
@@ -126,20 +157,19 @@ RunStatus(const Arguments *arguments)
 	NvwalRing *ring = NewRing();
 	const Verdict *verdict;
 	Judgement judgement;
-	NvwalError copied;
 	bool runs;
 
 	for (int attempt = 1;; attempt++)
 	{
-		judgement = Judge(directory, ring, NVWAL_OPEN_PEEK);
+		judgement = Appraise(directory, ring, NVWAL_OPEN_PEEK);
 		require_access(directory, &judgement);
 		runs = is_running(directory, ring, &judgement);
 		if (!runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
 			break;
 		pg_usleep(JUDGE_RETRY_USEC);
 	}
-	if (!runs)
-		check_not_held(ring, &judgement);
+	look_ahead(arguments->argv0, directory, &judgement, runs);
+	require_access(directory, &judgement);
 
 	/* A monitor shows the first line. */
 	verdict = choose_verdict(&judgement, runs);
@@ -148,7 +178,6 @@ RunStatus(const Arguments *arguments)
 	Say("%s", verdict->meaning);
 	if (verdict == &safe && has_settings(&directory->config))
 		Say("Stock PostgreSQL will start it after \"nvwalctl disable\".");
-	if (HasCopiedPidFile(directory, &copied))
-		Say("The %s.  %s", copied.message, copied.hint);
+	say_remarks(directory, &judgement);
 	return verdict->exit_status;
 }

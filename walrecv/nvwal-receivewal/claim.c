@@ -10,96 +10,73 @@
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
-#include "core/ring/header.h"
-#include "core/ring/health.h"
-#include "core/ring/marker.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/claim.h"
 #include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/ownership.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
 static NvwalShared shared;
 static NvwalRing ring = {.medium.fd = -1, .shared = &shared};
 
-/* The last run's marker, if it left one. */
-static bool
-read_marker(NvwalMarker *marker)
+/* The claim refers to "segments". */
+static NvwalClaim
+folder_claim(const NvwalSegments *segments)
 {
-	NvwalError err;
-	bool found;
-	bool readable = NvwalMarkerRead(arguments.directory, marker, &found, &err);
+	static const char *ring_path;
 
-	SetFolderNeedsRing(found);
-	if (readable)
-		return found;
-	if (err.kind == NVWAL_ERROR_DAMAGED)
-		AdviseOnLoss("\"nvwalctl drain\" can empty a ring into another directory.", &err);
-	NvwalFatal(&err);
+	if (ring_path == NULL && arguments.ring.path != NULL)
+		ring_path = NvwalResolvePath(arguments.ring.path, arguments.directory);
+	return (NvwalClaim){
+		.claimant = NVWAL_FOR_FOLDER,
+		.data_directory = arguments.directory,
+		.segments = segments,
+		.ring_path = ring_path,
+	};
 }
 
 /* Drain what a crash left in the ring.  Returns false if there was no crash. */
 bool
 RecoverFolder(void)
 {
-	NvwalMarker marker;
+	NvwalSegments segments = FolderSegments(0);
+	NvwalClaim claim = folder_claim(&segments);
 	NvwalError err;
 	XLogRecPtr drained;
-	char *path;
 
-	if (!read_marker(&marker))
+	/* Until we know better, a failure leaves WAL in a ring. */
+	SetFolderNeedsRing(true);
+	if (!NvwalExamineDirectory(&claim, &err))
+		NvwalFatal(&err);
+	SetFolderNeedsRing(claim.says.needs_ring);
+	if (!claim.says.needs_ring)
 		return false;
-	path = NvwalResolvePath(arguments.ring.path != NULL ? arguments.ring.path : marker.ring_path,
-							arguments.directory);
-	if (!LoadMarkedRing(&ring, path, &marker, &err) || !CheckMarkedRing(&ring, &marker, &err))
+
+	if (claim.ring_path == NULL)
+	{
+		claim.ring_path = claim.says.marker.ring_path;
+		claim.says.ring_elsewhere = false;
+	}
+	if (NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_VOLATILE, &err) != NVWAL_GO_DRAIN)
 		NvwalFatal(&err);
 
 	drained = NvwalRingDrained(&ring);
 	ReleaseRing();
 	pg_log_info("recovered " UINT64_FORMAT " bytes of WAL from ring \"%s\"",
-				NvwalRingDurable(&ring) - drained, path);
+				NvwalRingDurable(&ring) - drained, claim.ring_path);
 	NvwalMediumClose(&ring.medium);
-	free(path);
 	return true;
 }
 
-/* Exit if a ring that was named has WAL to drain, lest a wrong directory pass for complete. */
+/* Exit if a ring that was named may have WAL to drain, lest a wrong directory pass for complete. */
 void
 CheckNothingToDrain(void)
 {
-	char *path = NvwalResolvePath(arguments.ring.path, arguments.directory);
+	NvwalClaim claim = folder_claim(NULL);
 	NvwalError err;
-	bool found;
+	NvwalVerdict verdict = NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_EMULATE, &err);
 
-	if (NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_EMULATE, &err)
-			? !NvwalRingLoad(&ring, &found, &err) || !CheckClean(&ring, &err)
-			: err.errnum != ENOENT)
+	if (NvwalIsRefusal(verdict) && verdict != NVWAL_REFUSE_TAKEN)
 		NvwalFatal(&err);
-	free(path);
-}
-
-/* Give the ring the size that was asked for; "found" says whether there is one yet. */
-static bool
-shape_ring(bool found, NvwalError *err)
-{
-	uint64 capacity = arguments.ring.size_mb * NVWAL_MB;
-
-	if (capacity == 0)
-		capacity = found ? ring.capacity : NVWAL_DEFAULT_SIZE_MB * NVWAL_MB;
-	return NvwalCheckFreeBlocks(&ring.medium, capacity, err) &&
-		(found ? NvwalRingResize(&ring, capacity, err) : NvwalRingFormat(&ring, capacity, err));
-}
-
-static bool
-open_ring(NvwalError *err)
-{
-	char *path = NvwalResolvePath(arguments.ring.path, arguments.directory);
-	bool opened =
-		NvwalMediumOpen(&ring.medium, path,
-						NVWAL_OPEN_CREATE | (arguments.ring.emulate ? NVWAL_OPEN_EMULATE : 0), err);
-
-	free(path);
-	return opened;
 }
 
 static void
@@ -121,31 +98,24 @@ const NvwalRing *
 ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 {
 	NvwalSegments segments = FolderSegments(segment_size);
+	NvwalClaim claim = folder_claim(&segments);
 	bool first = ring.medium.fd < 0;
-	bool found = true;
 	NvwalError err;
 
-	if ((first && !(open_ring(&err) && NvwalRingLoad(&ring, &found, &err))) ||
-		(found && !CheckAdoption(&ring, system_identifier, &err)) ||
-		(found && folder_has_wal && !CheckCluster(&ring, system_identifier, &err)) ||
-		(first && !shape_ring(found, &err)))
-	{
-		NvwalMediumAbandon(&ring.medium);
+	claim.system_identifier = system_identifier;
+	claim.capacity = arguments.ring.size_mb * NVWAL_MB;
+	claim.emulate = arguments.ring.emulate;
+
+	/* Compressed segments do not show their cluster, but the folder's own ring does. */
+	if (folder_has_wal)
+		claim.facts = NVWAL_FACT_KEEPS_CLUSTER;
+	if (!NvwalClaimRing(&ring, &claim, &err))
 		NvwalFatal(&err);
-	}
-	ring.medium.created = false;
 	if (first)
 	{
 		NvwalMediumAskForHugePages(&ring.medium);
 		announce_ring();
 	}
-
-	/* An earlier owner's high-water mark says nothing about this folder. */
-	if (!FolderHolds(&segments, &shared.state.high_water))
-		memset(&shared.state.high_water, 0, sizeof(NvwalSeam));
-	if (!NvwalSetOwner(&ring, arguments.directory, system_identifier, segment_size, &err) ||
-		!NvwalRingSeal(&ring, &err))
-		NvwalFatal(&err);
 
 	SetFolderNeedsRing(true);
 	if (NvwalMarkDirectory(&ring, &segments, 0, &err))

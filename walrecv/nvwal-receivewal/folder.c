@@ -178,6 +178,24 @@ finish_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo seg
 		pg_log_info("finished segment %s", name);
 }
 
+/*
+ * As NvwalSegmentsHold().  A segment that was finished may since have been
+ * compressed, or moved away by whoever archives the folder.
+ */
+static bool
+holds(const NvwalSegments *segments, const NvwalSeam *seam)
+{
+	XLogSegNo segno = seam->sample_start / segments->segment_size;
+	char path[MAXPGPATH];
+	pg_crc32c crc;
+
+	if (!find_file(segments, seam->timeline, segno, "", path) &&
+		!find_file(segments, seam->timeline, segno, PARTIAL_SUFFIX, path))
+		return seam->position / segments->segment_size > segno ||
+			was_finished(segments, seam->timeline, segno);
+	return NvwalChecksumSample(path, segments->segment_size, seam, &crc) && crc == seam->sample_crc;
+}
+
 NvwalSegments
 FolderSegments(int segment_size)
 {
@@ -188,6 +206,7 @@ FolderSegments(int segment_size)
 	segments.sync = sync_partial;
 	segments.finished = finish_segment;
 	segments.was_removed = was_finished;
+	segments.holds = holds;
 	return segments;
 }
 
@@ -204,24 +223,4 @@ PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr
 	got = NvwalReadFile(path, wal, sizeof(wal),
 						(off_t) XLogSegmentOffset(position, segments->segment_size), &ignored);
 	return got > 0 && !pg_memory_is_all_zeros(wal, got);
-}
-
-/*
- * As NvwalSegmentsHold().  A segment that was finished may since have been
- * compressed, or moved away by whoever archives the folder.
- */
-bool
-FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam)
-{
-	XLogSegNo segno = seam->sample_start / segments->segment_size;
-	char path[MAXPGPATH];
-	pg_crc32c crc;
-
-	if (seam->sample_length == 0)
-		return true;
-	if (!find_file(segments, seam->timeline, segno, "", path) &&
-		!find_file(segments, seam->timeline, segno, PARTIAL_SUFFIX, path))
-		return seam->position / segments->segment_size > segno ||
-			was_finished(segments, seam->timeline, segno);
-	return NvwalChecksumSample(path, segments->segment_size, seam, &crc) && crc == seam->sample_crc;
 }

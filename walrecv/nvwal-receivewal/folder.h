@@ -18,6 +18,5 @@ extern void LockFolder(void);
 extern NvwalSegments FolderSegments(int segment_size);
 extern bool PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline,
 							  XLogRecPtr position);
-extern bool FolderHolds(const NvwalSegments *segments, const NvwalSeam *seam);
 
 #endif /* NVWAL_RECEIVEWAL_FOLDER_H */

@@ -28,6 +28,7 @@ SIMULATE(fsync);
 SIMULATE(ftruncate);
 SIMULATE(lseek);
 SIMULATE(open);
+SIMULATE(pg_check_dir);
 SIMULATE(pg_pwrite_zeros);
 SIMULATE(pg_pwritev_with_retry);
 SIMULATE(pg_strong_random);
@@ -94,6 +95,13 @@ int
 sim_access(const char *path, int mode)
 {
 	return sim_open(path, O_RDONLY) < 0 ? -1 : 0;
+}
+
+/* pg_wal is always there, and not empty. */
+int
+sim_pg_check_dir(const char *path)
+{
+	return 4;
 }
 
 int

@@ -133,6 +133,7 @@ Recover(void)
 	NvwalClaim claim = {
 		.data_directory = DATA_DIRECTORY,
 		.control = &control,
+		.system_identifier = control.system_identifier,
 		.segments = &pg_wal,
 		.ring_path = RING_PATH,
 		.capacity = server.capacity,

@@ -4,22 +4,23 @@
  *
  * PostgreSQL's parser exists only in the server, and "postgres -C" does not say
  * which lines set a value.  This reads valid files as the server does, and
- * passes over lines that it does not understand.
+ * passes over lines that it does not understand.  It allocates memory, and does
+ * not free it.
  */
-#include "postgres_fe.h"
+#include "postgres.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
 
 #include "common/string.h"
+#include "core/ring/config.h"
 #include "lib/stringinfo.h"
-#include "tools/nvwalctl/config.h"
 
 /* The server's limit, which also ends a file that includes itself */
 #define MAX_NESTING 10
 #define BLANKS " \t\r\n"
 
-static bool read_file(Config *config, const char *file, bool must_exist, int nesting,
+static bool read_file(NvwalConfig *config, const char *file, bool must_exist, int nesting,
 					  NvwalError *err);
 
 /* The character meant by the escape after a backslash.  Steps past it. */
@@ -60,7 +61,7 @@ parse_value(const char *text)
 
 /* Returns false for a blank line or a comment. */
 static bool
-parse_line(const char *text, Setting *setting)
+parse_line(const char *text, NvwalSetting *setting)
 {
 	size_t length;
 
@@ -75,7 +76,7 @@ parse_line(const char *text, Setting *setting)
 
 /* An include is relative to the file that it stands in. */
 static char *
-included_path(const Setting *include)
+included_path(const NvwalSetting *include)
 {
 	char parent[MAXPGPATH];
 	char *path;
@@ -95,14 +96,29 @@ is_config_name(const struct dirent *entry)
 	return entry->d_name[0] != '.' && pg_str_endswith(entry->d_name, ".conf");
 }
 
+/* The server's order, whatever the locale */
+static int
+compare_names(const struct dirent **a, const struct dirent **b)
+{
+	return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+void
+NvwalAddToConfig(NvwalConfig *config, const NvwalSetting *setting)
+{
+	config->settings = config->count == 0
+		? palloc_object(NvwalSetting)
+		: repalloc_array(config->settings, NvwalSetting, config->count + 1);
+	config->settings[config->count++] = *setting;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): includes nest, up to MAX_NESTING */
 
-/* This program sets no locale, so alphasort() gives the server's order. */
 static bool
-read_directory(Config *config, const char *directory, int nesting, NvwalError *err)
+read_directory(NvwalConfig *config, const char *directory, int nesting, NvwalError *err)
 {
 	struct dirent **entries;
-	int count = scandir(directory, &entries, is_config_name, alphasort);
+	int count = scandir(directory, &entries, is_config_name, compare_names);
 	bool ok = true;
 
 	if (count < 0)
@@ -122,7 +138,7 @@ read_directory(Config *config, const char *directory, int nesting, NvwalError *e
 }
 
 static bool
-take_setting(Config *config, const Setting *setting, int nesting, NvwalError *err)
+take_setting(NvwalConfig *config, const NvwalSetting *setting, int nesting, NvwalError *err)
 {
 	bool must_exist = pg_strcasecmp(setting->name, "include") == 0;
 
@@ -131,15 +147,14 @@ take_setting(Config *config, const Setting *setting, int nesting, NvwalError *er
 	if (pg_strcasecmp(setting->name, "include_dir") == 0)
 		return read_directory(config, included_path(setting), nesting + 1, err);
 
-	config->settings = pg_realloc_array(config->settings, Setting, config->count + 1);
-	config->settings[config->count++] = *setting;
+	NvwalAddToConfig(config, setting);
 	return true;
 }
 
 static bool
-read_file(Config *config, const char *file, bool must_exist, int nesting, NvwalError *err)
+read_file(NvwalConfig *config, const char *file, bool must_exist, int nesting, NvwalError *err)
 {
-	Setting setting = {.file = file};
+	NvwalSetting setting = {.file = file};
 	FILE *stream;
 	char *line;
 	bool ok = true;
@@ -169,27 +184,28 @@ read_file(Config *config, const char *file, bool must_exist, int nesting, NvwalE
 
 /* Add the settings of "file", an absolute path that must last, and of those it includes. */
 bool
-ReadConfig(Config *config, const char *file, bool must_exist, NvwalError *err)
+NvwalReadConfig(NvwalConfig *config, const char *file, bool must_exist, NvwalError *err)
 {
 	return read_file(config, file, must_exist, 0, err);
 }
 
-/* The value that counts, or "" if there is none. */
-const char *
-ConfigValue(const Config *config, const char *name)
+/* The one that counts, or NULL. */
+const NvwalSetting *
+NvwalFindSetting(const NvwalConfig *config, const char *name)
 {
 	for (int i = config->count - 1; i >= 0; i--)
 	{
 		if (pg_strcasecmp(config->settings[i].name, name) == 0)
-			return config->settings[i].value;
+			return &config->settings[i];
 	}
-	return "";
+	return NULL;
 }
 
-/* Is it one that stock PostgreSQL refuses?  That accepts any name with a dot. */
-bool
-IsNvwalSetting(const Setting *setting)
+/* Its value, or "" if there is none. */
+const char *
+NvwalConfigValue(const NvwalConfig *config, const char *name)
 {
-	return pg_strncasecmp(setting->name, "nvwal_", strlen("nvwal_")) == 0 &&
-		strchr(setting->name, '.') == NULL;
+	const NvwalSetting *setting = NvwalFindSetting(config, name);
+
+	return setting != NULL ? setting->value : "";
 }

@@ -1,0 +1,153 @@
+/*
+ * forecast.c
+ *	  Whether a stopped server would start.
+ *
+ * Nothing is imitated: the server itself reads the settings, and the code that
+ * claims the ring is rehearsed with them.
+ */
+#include "postgres_fe.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "common/string.h"
+#include "core/ring/claim.h"
+#include "fe_utils/string_utils.h"
+#include "tools/nvwalctl/forecast.h"
+#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/output.h"
+
+/* A directory whose configuration is kept elsewhere does not always say where. */
+bool
+CanForecast(const Directory *directory)
+{
+	return access(directory->config_file, R_OK) == 0;
+}
+
+static void
+append_option(PQExpBuffer command, const char *name, const char *value)
+{
+	NvwalError err;
+
+	appendPQExpBufferStr(command, " -c ");
+	if (appendShellStringNoError(command, psprintf("%s=%s", name, value)))
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "could not pass on %s, which holds a line break", name);
+	Fail(&err);
+}
+
+/* The command for "postgres -C name", which prints the value last, after any complaints. */
+static char *
+query_command(const char *postgres, const Directory *directory, const char *name)
+{
+	PQExpBuffer command = createPQExpBuffer();
+
+	appendShellString(command, postgres);
+	appendPQExpBuffer(command, " -C %s -D /", name);
+	for (int i = 0; i < directory->options.count; i++)
+	{
+		const Setting *option = &directory->options.settings[i];
+
+		if (IsNvwalSetting(option))
+			append_option(command, option->name, option->value);
+	}
+	append_option(command, "config_file", directory->config_file);
+	append_option(command, "data_directory", directory->path);
+	appendPQExpBufferStr(command, " -c log_line_prefix= -c log_min_messages=warning 2>&1");
+	return command->data;
+}
+
+/* A setting in the server's own spelling; or NULL, if it rejects the configuration. */
+static char *
+ask_server(const char *postgres, const Directory *directory, const char *name, NvwalError *err)
+{
+	char *complaints = "";
+	char *last = NULL;
+	FILE *output;
+
+	fflush(NULL);
+	/* NOLINTNEXTLINE(cert-env33-c): every word is quoted */
+	output = popen(query_command(postgres, directory, name), "r");
+	if (output == NULL)
+	{
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not run \"%s\": %m", postgres);
+		Fail(err);
+	}
+	for (char *line; (line = pg_get_line(output, NULL)) != NULL; last = line)
+	{
+		pg_strip_crlf(line);
+		complaints = last != NULL ? psprintf("%s  %s", complaints, line) : line;
+	}
+	if (pclose(output) == 0 && last != NULL)
+		return last;
+
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "the server rejects its configuration");
+	NvwalDetail(err, "%s", complaints);
+	NvwalHint(err, "Correct that setting or line.");
+	return NULL;
+}
+
+static bool
+read_settings(const char *argv0, const Directory *directory, NvwalClaim *claim, NvwalError *err)
+{
+	char postgres[MAXPGPATH];
+	const char *size;
+	const char *emulate;
+
+	/* This keeps errno, by which the caller tells that only we are shut out. */
+	if (!directory->config_complete)
+	{
+		*err = directory->config_error;
+		return false;
+	}
+	if (find_other_exec(argv0, "postgres", PG_BACKEND_VERSIONSTR, postgres) < 0)
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED,
+				  "could not find a postgres of this version beside nvwalctl");
+		Fail(err);
+	}
+	if ((size = ask_server(postgres, directory, "nvwal_size", err)) == NULL ||
+		(emulate = ask_server(postgres, directory, "nvwal_emulate", err)) == NULL)
+		return false;
+	claim->capacity = strtou64(size, NULL, 10) * NVWAL_MB;
+	claim->emulate = strcmp(emulate, "on") == 0;
+	return true;
+}
+
+/* Can pg_wal take the marker, and the segments that the drain has to create? */
+static bool
+check_wal_directory(const NvwalClaim *claim, NvwalError *err)
+{
+	const NvwalSegments *segments = claim->segments;
+	uint64 size = segments->segment_size;
+	uint64 needed = 0;
+	char path[MAXPGPATH];
+	struct statvfs fs;
+
+	for (XLogSegNo segno = claim->recovered_from / size; segno * size < claim->recovered_to;
+		 segno++)
+	{
+		NvwalSegmentPath(segments, claim->recovered_timeline, segno, path);
+		needed += access(path, F_OK) != 0 ? size : 0;
+	}
+	if (access(segments->directory, W_OK) == 0)
+	{
+		if (statvfs(segments->directory, &fs) != 0 || fs.f_blocks == 0 ||
+			needed <= (uint64) fs.f_bavail * fs.f_frsize)
+			return true;
+		errno = ENOSPC;
+	}
+	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not write in directory \"%s\": %m",
+			  segments->directory);
+	return NvwalHint(err, "Nothing is lost.  Make room there, or let the server's user write.");
+}
+
+/* Returns false, with the refusal, if nvwal or the configuration would stop the start. */
+bool
+ForecastStart(const char *argv0, const Directory *directory, NvwalError *err)
+{
+	NvwalClaim claim = ClaimOf(directory, ConfiguredRing(directory));
+
+	return read_settings(argv0, directory, &claim, err) && NvwalRehearseClaim(&claim, err) &&
+		(!WeOwn(directory) || check_wal_directory(&claim, err));
+}
