@@ -73,6 +73,13 @@ unlink $node->marker;
 command_ok([ @ring, '--force' ], 'a ring alone');
 starts_without_it('orphaned ring');
 
+my $timeline = $node->stat_nvwal('timeline');
+crash_with_commit_in_ring();
+unlink $node->marker;
+command_ok([ @directory, $ring[-1], '--force' ], 'a ring and its directory, with no marker');
+starts_without_it('no marker');
+is($node->stat_nvwal('timeline'), $timeline + 1, 'and not on the same timeline');
+
 copy($node->ring, $node->ring . '.other');
 $node->restart;
 crash_with_commit_in_ring();
@@ -89,7 +96,7 @@ $_->configure(wal_retrieve_retry_interval => '100ms')->start for $before_fork, $
 $node->sql('CHECKPOINT');
 $node->wait_for_catchup($before_fork);
 $before_fork->stop;
-my $timeline = $node->stat_nvwal('timeline');
+$timeline = $node->stat_nvwal('timeline');
 $node->sql('INSERT INTO t VALUES (2)');
 $node->wait_for_catchup($past_fork);
 $node->crash;

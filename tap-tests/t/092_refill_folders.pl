@@ -84,7 +84,9 @@ open my $file, '+<', "$damaged/$segments[1]" or BAIL_OUT("could not open: $!");
 seek $file, 500_000, 0;
 print {$file} 'damage';
 close $file;
-refuses($primary, [ from($damaged, 'lz4'), '--force' ], qr/\Q$damaged\E.* is damaged/, 'a damaged segment');
+refuses($primary, [ from($damaged, 'lz4') ], qr/gap in the WAL.*\Q$damaged\E/, 'a damaged segment');
+is_whole(refill($primary, from($damaged, 'lz4'), from($archive)), 'another source makes up for the damage');
+start_over();
 
 my $garbled = folder_of($segments[0]);
 append_to_file("$garbled/$segments[1].lz4", 'this is not compressed');

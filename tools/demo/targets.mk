@@ -1,8 +1,8 @@
-# The demos: one failover, told in the lab or on this machine.
+# The demos: a lost ring and a failover, told in the lab or on this machine.
 
 .PHONY: demo demo-local
 
-demo: all lab-image ## Fail over between two guests, with emulated NVDIMMs and RDMA
+demo: all lab-image ## Lose a ring, then fail over, between two guests, with emulated NVDIMMs and RDMA
 	@$(UNPRIVILEGED) demo tools/demo/failover lab
 
 demo-local: all ## The same over TCP, with no guests

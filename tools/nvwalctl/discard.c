@@ -75,8 +75,18 @@ typedef struct Plan
 	const char *ring_path;		/* or NULL */
 	bool remove_marker;
 	bool blank_ring;
+	bool forget;	  /* the directory goes on without WAL that it may have had */
 	bool may_corrupt; /* no marker vouches that the directory is sound without the ring */
 } Plan;
+
+static bool
+was_in_use_by(const NvwalRing *ring, const Directory *directory)
+{
+	const NvwalState *state = &ring->shared->state;
+
+	return RingIsLoaded(ring) && (state->flags & NVWAL_IN_USE) &&
+		NvwalSameDirectory(state->owner, directory->path);
+}
 
 /* "any_ring" is to go whoever used it.  If it is NULL, only the marker's ring may. */
 static Plan
@@ -101,6 +111,9 @@ plan_for_directory(const Directory *directory, const char *any_ring, NvwalRing *
 		plan.blank_ring = !belongs_elsewhere(ring, plan.ring_path, &marker, directory) &&
 			examine_ring(ring, plan.ring_path, &marker);
 	}
+
+	/* A restore in place, or someone's hand, may have taken the marker away. */
+	plan.forget = plan.remove_marker || (plan.blank_ring && was_in_use_by(ring, directory));
 	return plan;
 }
 
@@ -145,7 +158,7 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 			"ring that can be read, and \"nvwalctl refill\" fetches them from a replica.");
 	if (plan->may_corrupt)
 		WarnOfCorruption();
-	else if (plan->remove_marker)
+	else if (plan->forget)
 		Say("The server will go on from pg_wal: a primary on a new timeline, a standby by\n"
 			"streaming what it lacks.");
 }
@@ -160,9 +173,9 @@ carry_out(const Plan *plan, const NvwalRing *ring)
 {
 	NvwalError err;
 
-	if (plan->remove_marker)
+	if (plan->forget)
 		PrepareToWrite(plan->directory);
-	if ((plan->remove_marker && !NvwalSetForgotten(plan->directory->wal_path, &err)) ||
+	if ((plan->forget && !NvwalSetForgotten(plan->directory->wal_path, &err)) ||
 		(plan->blank_ring && !NvwalRingDiscard(ring, &err)) ||
 		(plan->remove_marker && !NvwalMarkerRemove(plan->directory->wal_path, &err)))
 		Fail(&err);

@@ -42,7 +42,9 @@ give_up(const Link *link, const char *reason)
 void
 LinkFailed(const Link *link)
 {
-	give_up(link, PQerrorMessage(link->conn));
+	const char *reason = PQerrorMessage(link->conn);
+
+	give_up(link, reason[0] != '\0' ? reason : "It has not sent what was asked for.");
 }
 
 static void

@@ -118,23 +118,29 @@ follows_last(const Survey *survey, const XLogReaderState *reader)
 }
 
 /*
- * Has the source got the next record?  If not, it is left alone until the next
- * segment.  The directory may have holes, from a power cut, and they get filled.
+ * Has the source got the next record?  If not, it is left alone until it may
+ * have one again.  A hole, such as a power cut leaves, is for the others to fill.
  */
 static bool
 has_next_record(const Survey *survey, Source *source)
 {
 	XLogRecPtr at = survey->end;
+	XLogRecPtr later;
 	NvwalError err;
 
 	if (at < source->absent_until)
 		return false;
 	if (ReadRecordAt(source->reader, at) && follows_last(survey, source->reader))
 		return true;
-	source->absent_until = at - at % SegmentSize(source) + SegmentSize(source);
-	if (source == survey->sources[0] || XLogRecPtrIsInvalid(RecordInSegment(source, at)))
+	later = RecordInSegment(source, at);
+	source->absent_until = XLogRecPtrIsInvalid(later)
+		? at - at % SegmentSize(source) + SegmentSize(source)
+		: later - later % XLOG_BLCKSZ;
+	if (XLogRecPtrIsInvalid(later) || !XLogRecPtrIsInvalid(source->end) ||
+		source == survey->sources[0])
 		return false;
 
+	/* It has never agreed with us, and its records begin in other places than ours. */
 	NvwalFail(&err, NVWAL_ERROR_REFUSED, "\"%s\" has another history, or is damaged",
 			  source->label);
 	NvwalDetail(&err, "It has later WAL, but not the record that belongs at %X/%X.",
