@@ -46,7 +46,7 @@ LineageOfPrimary(const Primary *primary)
 		Decline(psprintf("%s lacks history file \"%s\"", primary->name,
 						 HistoryFileName(primary->timeline)),
 				NULL, "Copy it into that server's pg_wal, from the archive or from a standby.");
-	return ParseLineage(primary->timeline, text);
+	return ParseLineage(primary->timeline, text, PQhost(primary->connection));
 }
 
 /* The checkpoint at which a start would begin its recovery */
@@ -95,7 +95,7 @@ view_timeline(WalView *view, TimeLineID timeline)
 		Decline(psprintf("\"%s\" lacks history file \"%s\"", view->data_directory,
 						 HistoryFileName(timeline)),
 				NULL, "Copy it into pg_wal from the archive." OR_REBUILD_HINT);
-	view->lineage = ParseLineage(timeline, text);
+	view->lineage = ParseLineage(timeline, text, view->data_directory);
 	view->segno = 0;
 	if (view->reader != NULL)
 		XLogReaderFree(view->reader);

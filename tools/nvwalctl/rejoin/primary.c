@@ -26,19 +26,6 @@ ParseConninfo(const char *text, const char *option)
 	return options;
 }
 
-/* NULL if it is not given, or is empty */
-const char *
-ConninfoValue(const PQconninfoOption *options, const char *keyword)
-{
-	for (; options != NULL && options->keyword != NULL; options++)
-	{
-		if (strcmp(options->keyword, keyword) == 0 && options->val != NULL &&
-			options->val[0] != '\0')
-			return options->val;
-	}
-	return NULL;
-}
-
 /* To be appended to a connection string, in which the last value counts */
 char *
 ConninfoPair(const char *keyword, const char *value)
@@ -163,10 +150,12 @@ open_connection(Primary *primary)
 {
 	char *conninfo = ConninfoText(primary->options);
 	bool names_database = getenv("PGDATABASE") != NULL || getenv("PGSERVICE") != NULL ||
-		ConninfoValue(primary->options, "service") != NULL;
+		OptionValue(primary->options, "service") != NULL;
 
-	primary->connection = PQconnectdb(psprintf("fallback_application_name=nvwalctl %s%s",
-											   names_database ? "" : "dbname=postgres", conninfo));
+	primary->connection =
+		PQconnectdb(psprintf("fallback_application_name=nvwalctl %s %s%s",
+							 getenv("PGCONNECT_TIMEOUT") != NULL ? "" : "connect_timeout=30",
+							 names_database ? "" : "dbname=postgres", conninfo));
 	if (PQstatus(primary->connection) != CONNECTION_OK)
 		Decline("could not connect to the primary", ConnectionError(primary->connection),
 				"Check --from, and that the primary is running.");

@@ -6,7 +6,7 @@
 #define NVWALCTL_REJOIN_PRIMARY_H
 
 #include "catalog/pg_control.h"
-#include "libpq-fe.h"
+#include "tools/nvwalctl/refill/link.h"
 
 typedef struct Primary
 {
@@ -20,7 +20,6 @@ typedef struct Primary
 } Primary;
 
 extern PQconninfoOption *ParseConninfo(const char *text, const char *option);
-extern const char *ConninfoValue(const PQconninfoOption *options, const char *keyword);
 extern char *ConninfoText(const PQconninfoOption *options);
 extern char *ConninfoPair(const char *keyword, const char *value);
 extern char *ConnectionError(const PGconn *connection);

@@ -117,9 +117,8 @@ lineage_to_show(const Fork *fork)
 
 	for (; !XLogRecPtrIsInvalid(entry->end) && entry->end <= fork->checkpoint_start; entry++)
 		text = psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(entry->end));
-	return ParseLineage(
-		UNUSED_TIMELINE,
-		psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(fork->checkpoint_end)));
+	text = psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(fork->checkpoint_end));
+	return ParseLineage(UNUSED_TIMELINE, text, WORK_FOLDER);
 }
 
 static void
@@ -254,7 +253,7 @@ run_pg_rewind(const char *program, const char *data_directory, const Primary *pr
 {
 	char *target = psprintf("--target-pgdata=%s", data_directory);
 	char *source = psprintf("--source-server=%s", conninfo_for_rewind(primary));
-	const char *password = ConninfoValue(primary->options, "password");
+	const char *password = OptionValue(primary->options, "password");
 	int status = -1;
 	pid_t pid;
 
@@ -307,7 +306,7 @@ FinishRewind(const char *data_directory, const Primary *primary, const char *pro
 	}
 	if (plan.step == REWINDING)
 	{
-		pg_log_info("rewinding");
+		pg_log_info("rewinding; pg_rewind takes the last shared checkpoint for the fork");
 		rewind_from_start(data_directory, primary, program, &plan);
 		record_step(data_directory, &plan, PUTTING_BACK);
 	}

@@ -26,9 +26,9 @@ static const char *
 default_name(const Arguments *arguments, const Directory *directory)
 {
 	static char host[HOST_NAME_MAX + 1];
-	const char *former =
-		ConninfoValue(PQconninfoParse(ConfigValue(&directory->config, "primary_conninfo"), NULL),
-					  "application_name");
+	PQconninfoOption *options =
+		PQconninfoParse(ConfigValue(&directory->config, "primary_conninfo"), NULL);
+	const char *former = options != NULL ? OptionValue(options, "application_name") : NULL;
 
 	if (former != NULL)
 		return former;
@@ -108,7 +108,7 @@ compose_settings(const Arguments *arguments, const Directory *directory, const S
 				 const PQconninfoOption *options)
 {
 	/* Slot synchronization needs the database. */
-	char *database = unconstify(char *, ConninfoValue(options, "dbname"));
+	char *database = OptionValue(options, "dbname");
 	StringInfoData settings;
 
 	require_one_line(ConninfoText(PQconninfo(standby->connection)), "the connection string");
@@ -160,7 +160,7 @@ PlanStandby(const Arguments *arguments, const Directory *directory, const Primar
 	const PQconninfoOption *options = arguments->primary_conninfo != NULL
 		? ParseConninfo(arguments->primary_conninfo, "--primary-conninfo")
 		: primary->options;
-	const char *given_name = ConninfoValue(options, "application_name");
+	const char *given_name = OptionValue(options, "application_name");
 	Standby standby;
 
 	standby.name = given_name != NULL ? given_name : default_name(arguments, directory);

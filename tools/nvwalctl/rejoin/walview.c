@@ -10,11 +10,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "../pg_rewind/pg_rewind.h"
 #include "access/xlog_internal.h"
 #include "common/archive.h"
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/refill/history.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 #include "tools/nvwalctl/rejoin/walview.h"
 
@@ -29,12 +29,11 @@ HistoryFileName(TimeLineID timeline)
 
 /* Timeline 1 has no history file; its text is "". */
 Lineage
-ParseLineage(TimeLineID timeline, const char *text)
+ParseLineage(TimeLineID timeline, const char *text, const char *where)
 {
-	Lineage lineage = {.timeline = timeline, .text = text};
+	History history = ParseHistory(text, timeline, where);
 
-	lineage.entries = rewind_parseTimeLineHistory(pg_strdup(text), timeline, &lineage.count);
-	return lineage;
+	return (Lineage){history.entries, history.count, timeline, text};
 }
 
 /* The segment in which a timeline begins has a copy of its parent's part. */

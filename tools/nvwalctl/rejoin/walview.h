@@ -41,7 +41,7 @@ typedef struct WalView
 } WalView;
 
 extern char *HistoryFileName(TimeLineID timeline);
-extern Lineage ParseLineage(TimeLineID timeline, const char *text);
+extern Lineage ParseLineage(TimeLineID timeline, const char *text, const char *where);
 extern char *SegmentOfLineage(const Lineage *lineage, XLogSegNo segno, int segment_size);
 
 extern bool ViewSegment(WalView *view, XLogSegNo segno);
