@@ -39,6 +39,7 @@ sub settled_leader (@members)
 	return wait_until(
 		'Patroni has a leader and synchronous standbys',
 		sub {
+			$_->reap for @members;
 			my $roles = $members[0]->roles;
 			my %with;
 			push $with{ $roles->{ $_->name } // 'none' }->@*, $_ for @members;
@@ -131,5 +132,72 @@ start_load($leader);
 $leader->patronictl(qw(switchover main --candidate=beta --force));
 is(settled_leader(@nodes)->name, 'beta', 'it does');
 has_own_ring_and_every_commit($_, $beta) for @nodes;
+
+# The machine comes back without its ring, and the operator takes the documented step.
+sub comes_back_without_ring ($node, @others)
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $clones = times_cloned($node);
+
+	$node->host->power_cut;
+	unlink $node->ring_path or die "could not remove the ring: $!";
+	my $heir = settled_leader(@others);
+	my $start = -s $node->log_file;
+
+	$node->host->boot;
+	$node->start;
+	wait_until('the server refuses to start',
+		sub { slurp_file($node->log_file, $start) =~ /there is no ring at/ });
+	$start = -s $node->log_file;
+	$node->discard_ring;
+
+	is(settled_leader(@others, $node)->name, $heir->name, 'it is back, as a replica');
+	is(times_cloned($node), $clones, 'without having been copied again');
+	has_own_ring_and_every_commit($_, $heir) for @nodes;
+	return ($heir, slurp_file($node->log_file, $start));
+}
+
+sub others ($node)
+{
+	return grep { $_ != $node } @nodes;
+}
+
+note 'The leader loses its ring, and its pg_wal ends before the fork';
+start_load($beta);
+($leader, my $log) = comes_back_without_ring($beta, others($beta));
+unlike($log, qr/rewinding from last common checkpoint/, 'it has needed no rewind');
+
+note 'The leader loses its ring, and its pg_wal ends beyond the fork';
+my $old = $leader;
+start_load($old);
+$old->stop_sender($_) for split /\n/, $old->sql('SELECT pid FROM pg_stat_replication');
+$old->sql('SET synchronous_commit = local; INSERT INTO unreplicated DEFAULT VALUES; CHECKPOINT');
+($leader, $log) = comes_back_without_ring($old, others($old));
+like($log, qr/rewinding from last common checkpoint/, 'it has been rewound');
+is($old->sql('SELECT count(*) FROM unreplicated'), 0, 'and lacks what only it had');
+
+note 'A replica loses its ring';
+my ($replica) = others($leader);
+$leader->write_wal(1, 'on');
+comes_back_without_ring($replica, others($replica));
+ok(wait_until('it has caught up', sub { !-e $replica->data_dir . '/pg_wal/nvwal_forgotten' }),
+	'it may lead again');
+
+note 'It loses it again, and rejoin takes the place of discard';
+my $clones = times_cloned($replica);
+$replica->host->power_cut;
+unlink $replica->ring_path or die "could not remove the ring: $!";
+$replica->host->boot;
+$leader->wait_for('SELECT count(*) = 1 FROM pg_replication_slots WHERE active');
+$replica->host->output(
+	[
+		qw(nvwalctl rejoin -D), $replica->data_dir,
+		'--from=' . $leader->connstr,
+		'--primary-conninfo=' . $leader->connstr . ' user=replicator application_name=' . $replica->name
+	]);
+$replica->start;
+settled_leader(@nodes);
+is(times_cloned($replica), $clones, 'Patroni takes it as it is');
+has_own_ring_and_every_commit($replica, $leader);
 
 done_testing();

@@ -13,6 +13,7 @@ use File::Copy qw(copy);
 use HTTP::Tiny;
 use JSON::PP qw(decode_json encode_json);
 use Nvwal::Lab::Local;
+use Nvwal::Lab::Wait qw(wait_until);
 use PostgreSQL::Test::Cluster ();
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 
@@ -108,6 +109,20 @@ sub start ($self)
 			'sh', '-c', 'exec patroni "$0" >>"$1" 2>&1',
 			$self->_configuration, $self->log_file));
 	return;
+}
+
+# Patroni keeps trying to start the server meanwhile, and for those moments this is refused.
+sub discard_ring ($self)
+{
+	return wait_until('the ring is given up',
+		sub { !$self->host->run([ qw(nvwalctl discard --force -D), $self->data_dir ])->{status} });
+}
+
+# A host collects its dead processes only when it runs a command, and Patroni waits
+# for a stopped server's to go.
+sub reap ($self)
+{
+	return $self->host->run(['true']);
 }
 
 sub patronictl ($self, @arguments)
