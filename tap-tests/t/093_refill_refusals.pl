@@ -49,7 +49,7 @@ my $result = refill($primary, from($replica), '-n');
 is("@$result{qw(exit ring bytes new_timeline)}", '0 sound 0 0', 'a primary that has its ring lacks nothing');
 
 my $ring = $primary->ring;
-refuses($primary, [ from($replica), '--force', "--nvwal-path=$ring.typo" ], qr/ring is at "\Q$ring\E"/,
+refuses($primary, [ from($replica), '--force', "--nvwal-path=$ring.typo" ], qr/ring is still at "\Q$ring\E"/,
 	'a wrong path is not a lost ring');
 refuses($primary, [ from($replica), '--force', -D => copy_of($primary->data_dir) ], qr/another data directory/,
 	"nor is the ring of a copy's original");
@@ -59,6 +59,8 @@ refuses($primary, [ from($replica), '--force' ], qr/version/, 'a ring of a newer
 copy("$ring.kept", $ring);
 overwrite($ring, $_, 'damage') for 4096, 8192;
 is(refill($primary, from($replica), '-n')->{ring}, 'lost', 'a damaged ring is lost');
+overwrite($ring, 0, 'no magic');
+is(refill($primary, from($replica), '-n')->{ring}, 'lost', 'and so is one that has been written over');
 unlink $ring;
 
 my $bad_history = copy_of($replica->folder);

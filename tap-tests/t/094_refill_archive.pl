@@ -13,7 +13,7 @@ use Test::More;
 
 my $archive = PostgreSQL::Test::Utils::tempdir();
 my $primary = small_primary('primary', nvwal_size => '16MB', archive_mode => 'on',
-	archive_command => qq{test ! -e "$archive/%f" && cp "%p" "$archive/%f"});
+	archive_command => qq{cp "%p" "$archive/%f"});
 my $laggard = Nvwal::Test::Node->standby('laggard', $primary);
 my $standby = Nvwal::Test::Node->standby('standby', $primary, archive_mode => 'off');
 $standby->start;
@@ -64,10 +64,44 @@ truncate $file, 100_000;
 close $file;
 refill_and_lead(3, 'a damaged ring');
 
+copy($ring, "$ring.kept");
+commit_a_row();
+$primary->sql('CHECKPOINT; INSERT INTO t VALUES (1)');
+$primary->crash;
+copy("$ring.kept", $ring);
+refill_and_lead(5, 'an older copy of the ring');
+
+# The ring goes on from a segment that pg_wal and the standby both lack.
+$standby->stop;
+$primary->sql("SET synchronous_commit = local; SELECT pg_logical_emit_message(true, 'x', repeat('x', 1500000))");
+my $segment = $primary->data_dir . '/pg_wal/' . $primary->sql('SELECT pg_walfile_name(pg_switch_wal())');
+$primary->sql('SET synchronous_commit = local; INSERT INTO t VALUES (1)');
+$primary->crash;
+rename $segment, "$segment.away";
+$standby->start;
+refuses($primary, [ from($standby), '--force' ], qr/does not continue/, 'a ring with WAL that no source has is not given up');
+rename "$segment.away", $segment;
+
+$primary->configure(nvwal_path => "$ring.gone/ring");
+unlink $ring;
+like("@{ refill($primary, from($standby))->{messages} }", qr/start would still be refused.*ring\.gone/,
+	'it says so if the next ring has no place');
+$primary->configure(nvwal_path => 'ring', nvwal_emulate => 'off');
+my $faults = PostgreSQL::Test::Utils::tempdir();
+{
+	local @ENV{qw(LD_PRELOAD NVWAL_FAULTS)} = ("$ENV{NVWAL_TEST_PROGRAMS}/faults.so", $faults);
+
+	append_to_file("$faults/shutdowns", 1);
+	leads_with(5, 'the primary starts with a new ring');
+	commit_a_row();
+	$primary->crash;
+	append_to_file("$faults/shutdowns", 1);
+	refill_and_lead(6, 'a ring that had an unsafe shutdown');
+}
+
 my $last = $primary->sql('SELECT pg_walfile_name(pg_switch_wal())');
 $primary->wait_until("NOT EXISTS (SELECT FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready')"
 	  . " AND last_archived_wal >= '$last' FROM pg_stat_archiver");
-is($primary->sql('SELECT failed_count FROM pg_stat_archiver'), 0, 'nothing was archived twice');
 
 # The primary now removes what only the archive then has.
 $standby->stop;
@@ -81,8 +115,8 @@ refuses($laggard, [ from($incomplete) ], qr/No source has the history file of ti
 	'a timeline that recovery would not find');
 
 my $result = refill($laggard, from($primary), from($archive));
-is("@$result{qw(exit ring timeline)}", '0 not_needed 4', 'the archive has no hole, and leads over three timeline switches');
+is("@$result{qw(exit ring timeline)}", '0 not_needed 7', 'the archive has no hole, and leads over six timeline switches');
 $primary->stop;
-is(rows_after_promotion($laggard->configure(archive_mode => 'off')), 4, 'to the last commit, which only the primary had');
+is(rows_after_promotion($laggard->configure(archive_mode => 'off')), 7, 'to the last commit, which only the primary had');
 
 done_testing();

@@ -18,9 +18,9 @@
 #include "common/controldata_utils.h"
 #include "core/frontend/options.h"
 #include "core/ring/forgotten.h"
-#include "core/ring/health.h"
 #include "tools/nvwalctl/discard.h"
 #include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/fill.h"
@@ -53,48 +53,33 @@ typedef struct Refill
 static void
 require_ring_lost(Refill *refill)
 {
-	const Judgement *judgement = &refill->judgement;
+	NvwalClaim claim = ClaimOf(refill->directory, refill->judgement.ring_path);
 	NvwalRing *ring = refill->ring;
-	NvwalError err;
-	bool found;
+	NvwalError ignored;
 
-	if (!OpenRing(ring, judgement->ring_path, 0, &err))
+	NvwalMediumClose(&ring->medium);
+	if (!NvwalExamineDirectory(&claim, &ignored) || claim.says.ring_elsewhere)
+		Fail(&refill->judgement.refusal);
+
+	switch (NvwalJudgeRing(ring, &claim, NVWAL_OPEN_VOLATILE, &ignored))
 	{
-		if (err.errnum != ENOENT)
-			Fail(&err);
-		return;
+		case NVWAL_REFUSE_MISSING:
+		case NVWAL_REFUSE_DAMAGED:
+		case NVWAL_REFUSE_WRONG_RING:
+			return;
+		case NVWAL_REFUSE_AHEAD:
+		case NVWAL_REFUSE_BEHIND:
+			refill->ring_end = EndOfWal(ring).position;
+			return;
+		case NVWAL_REFUSE_UNUSABLE:
+			/* It has been written over, unless we could not open it or it is of a newer format. */
+			if (ring->medium.fd >= 0 && !(claim.facts & NVWAL_FACT_UNREADABLE))
+				return;
+			break;
+		default:
+			break;
 	}
-	if (!ReadRing(ring, &found, &err))
-	{
-		if (found && err.kind != NVWAL_ERROR_DAMAGED)
-			Fail(&err);
-		return;
-	}
-	if (!found ||
-		memcmp(ring->shared->state.token, judgement->says.marker.token, NVWAL_TOKEN_SIZE) != 0)
-		return;
-	if (NvwalOwnedElsewhere(ring, refill->directory->path))
-		Fail(&judgement->refusal);
-	if (NvwalCheckShutdowns(ring, &err) && NvwalCheckUndrainedBlocks(ring, &err))
-		refill->ring_end = EndOfWal(ring).position;
-}
-
-/* A mistake in --nvwal-path must not pass for a loss. */
-static void
-require_not_elsewhere(const Judgement *judgement)
-{
-	const NvwalMarker *marker = &judgement->says.marker;
-	NvwalShared shared;
-	NvwalRing ring = {.shared = &shared};
-	NvwalError err;
-
-	if (PeekRingAt(&ring, judgement->ring_path, marker) ||
-		!PeekRingAt(&ring, marker->ring_path, marker))
-		return;
-	NvwalFail(&err, NVWAL_ERROR_REFUSED, "the directory's ring is at \"%s\", and not at \"%s\"",
-			  marker->ring_path, judgement->ring_path);
-	NvwalHint(&err, "Leave out --nvwal-path.");
-	Fail(&err);
+	Fail(&refill->judgement.refusal);
 }
 
 static RingState
@@ -111,7 +96,6 @@ examine_ring(Refill *refill)
 	}
 	if (!judgement->refused)
 		return RING_SOUND;
-	require_not_elsewhere(judgement);
 	require_ring_lost(refill);
 	return RING_LOST;
 }
@@ -372,7 +356,21 @@ say_outcome(const Refill *refill)
 		strstr(ConfigValue(&refill->directory->config, "restore_command"), ".partial") != NULL)
 		Say("Clear restore_command before you start it: a \".partial\" file that is restored\n"
 			"replaces the segment in pg_wal, even if that is longer.");
-	if (!dry_run)
+}
+
+/* The place of a ring that was lost may be gone too, or hold something else. */
+static void
+say_next_step(const Refill *refill)
+{
+	const Directory *directory = refill->directory;
+	NvwalError err;
+
+	NvwalMediumClose(&refill->ring->medium);
+	if (refill->ring_state == RING_LOST && CanForecast(directory) &&
+		!ForecastStart(refill->arguments->argv0, directory, &err))
+		Say("The WAL is in place, but a start would still be refused: %s.  %s", err.message,
+			err.hint);
+	else
 		Say("The server can be started%s.",
 			needs_new_timeline(refill) ? ", and will lead on a new timeline" : "");
 }
@@ -406,5 +404,7 @@ RunRefill(const Arguments *arguments)
 	if (!arguments->dry_run)
 		carry_out(&refill);
 	say_outcome(&refill);
+	if (!arguments->dry_run)
+		say_next_step(&refill);
 	return NVWALCTL_OK;
 }
