@@ -9,7 +9,11 @@ use Nvwal::Test::Rejoin qw(small_primary from rejoin change cut_off follows);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $old = small_primary('old', settings => { nvwal_path => 'own.ring' });
+# Its ring is inside the directory, and its pg_wal on another file system.
+my $old = small_primary(
+	'old',
+	initdb => ["--waldir=$ENV{NVWAL_SHM}/wal"],
+	settings => { nvwal_path => 'own.ring' });
 my $new = Nvwal::Test::Node->standby('new', $old, nvwal_path => 'own.ring');
 my $other = Nvwal::Test::Node->standby('other', $old);
 my $directory = $old->data_dir;
@@ -22,6 +26,8 @@ change($old, 'diverged', 'true');
 $old->crash;
 $new->promote;
 change($new, 'promoted', 'id % 3 = 0');
+$new->write_wal(2);
+$new->sql('CHECKPOINT');
 append_to_file("$directory/server.key", 'its own');
 my $own = fingerprint(@own);
 

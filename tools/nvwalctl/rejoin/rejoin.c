@@ -113,7 +113,7 @@ plan_rejoin(const Arguments *arguments, const Directory *directory)
 
 	if (!directory->config_complete)
 		Fail(&directory->config_error);
-	rejoin.ring = DecideRingFate(directory, rejoin.control);
+	rejoin.ring = DecideRingFate(directory);
 	rejoin.primary = connect_for(arguments, directory);
 
 	pg_log_info("comparing this server's WAL with the primary's");

@@ -21,7 +21,7 @@ typedef struct RingFate
 	const char *next_path; /* of the ring that it will start with, or NULL */
 } RingFate;
 
-extern RingFate *DecideRingFate(const Directory *directory, const ControlFileData *control);
+extern RingFate *DecideRingFate(const Directory *directory);
 extern void SettleRing(RingFate *fate, bool dry_run);
 
 #endif /* NVWALCTL_REJOIN_RINGFATE_H */
