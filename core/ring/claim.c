@@ -118,6 +118,17 @@ NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 	return false;
 }
 
+/* Only after the drain is it true that such a ring holds nothing. */
+static bool
+rehearse_resumption(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
+{
+	note_undrained(ring, claim);
+	if (check_rest_of_ring(ring, claim, err))
+		return true;
+	NvwalDetail(err, "Its undrained WAL is whole, and is nowhere else.");
+	return NvwalHint(err, "Run \"nvwalctl drain\".  Then nothing is lost by replacing the ring.");
+}
+
 /* Fail as NvwalClaimRing() would, short of an I/O error; but change and lock nothing. */
 bool
 NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
@@ -130,11 +141,9 @@ NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
 	if (!NvwalExamineDirectory(claim, err))
 		return false;
 	verdict = NvwalJudgeRing(&ring, claim, NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err);
-	if (verdict == NVWAL_GO_DRAIN)
-		note_undrained(&ring, claim);
 	ok = verdict == NVWAL_GO_WITHOUT ||
 		(!NvwalIsRefusal(verdict) &&
-		 (verdict != NVWAL_GO_DRAIN || check_rest_of_ring(&ring, claim, err)) &&
+		 (verdict != NVWAL_GO_DRAIN || rehearse_resumption(&ring, claim, err)) &&
 		 NvwalMediumCheckRoom(&ring.medium, NVWAL_HEADER_SIZE + claim->capacity, err));
 	NvwalMediumClose(&ring.medium);
 	return ok;

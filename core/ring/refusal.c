@@ -125,8 +125,9 @@ word_label(const NvwalClaim *claim, NvwalError *err)
 			  BACKUP_LABEL_FILE);
 	NvwalDetail(err, "The ring may hold the only copy of the newest commits.");
 	NvwalHint(err,
-			  "If the label was put there by hand, remove \"%s\".  If a backup was restored "
-			  "here, first " SAVE_HINT ", and let restore_command read OUTDIR.",
+			  "If a backup was restored here, first " SAVE_HINT
+			  ", and let restore_command read OUTDIR.  "
+			  "If instead the label was put there by hand, remove \"%s\".",
 			  BACKUP_LABEL_FILE);
 	offer_to_free(claim, err);
 }

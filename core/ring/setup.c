@@ -156,7 +156,8 @@ NvwalFindSetup(NvwalSetup *setup, const char *path)
 	select_files(setup, directory, file, (NvwalConfig){0});
 
 	/* 2. If this is a data directory whose last start took its files from elsewhere, follow it. */
-	if (NvwalFindSetting(&options, "config_file") != NULL || access(setup->config_file, F_OK) != 0)
+	if (NvwalFindSetting(&options, "config_file") != NULL ||
+		(is_absolute_path(given) && !NvwalSameDirectory(given, directory)))
 	{
 		select_files(&last, is_absolute_path(given) ? given : directory, file, options);
 		if (started_here(&last, directory))

@@ -4,6 +4,7 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use Nvwal::Test::Node;
+use Nvwal::Test::Verdict qw(foretold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -26,7 +27,7 @@ sub refuses ($server, $pattern, $name)
 	my @files = ($ring, $other->ring, $server->marker, glob $server->data_dir . '/pg_wal/0*');
 	my $before = digest(@files);
 
-	$server->refuses_to_start($pattern, $name);
+	foretold($server, $pattern, $name);
 	return is_deeply(digest(@files), $before, "$name: nothing changed");
 }
 

@@ -125,13 +125,13 @@ check_contents(NvwalRing *ring)
 	else if (state->flags & NVWAL_IN_USE)
 		Finding(
 			"contents", FINDING_WARNING,
-			"Start that server, or run \"nvwalctl drain\".  If its directory has been given up, "
-			"run \"nvwalctl discard --nvwal-path\".",
+			"Start that server, or run \"nvwalctl drain\".  If its directory is gone, save the "
+			"WAL with \"nvwalctl drain -o\", and only then run \"nvwalctl discard --nvwal-path\".",
 			"a ring that \"%s\" still needs, with " UINT64_FORMAT " bytes of undrained WAL",
 			state->owner, UndrainedBytes(ring));
 	else
 		Finding("contents", FINDING_WARNING,
-				"Another cluster can use it after \"nvwalctl discard --nvwal-path\".",
+				"Any other directory can use it after \"nvwalctl discard --nvwal-path\".",
 				"a clean ring, last used by \"%s\"", state->owner);
 	return ring->capacity;
 }

@@ -16,6 +16,7 @@
 #include "common/string.h"
 #include "core/ring/files.h"
 #include "core/ring/forgotten.h"
+#include "core/ring/setup.h"
 #include "lib/stringinfo.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/judge.h"
@@ -159,6 +160,29 @@ require_no_fork(const Directory *directory)
 	Fail(&err);
 }
 
+/* A command line can send a server from these files to data elsewhere, and leave no trace here. */
+static void
+require_no_other_reader(const Directory *directory)
+{
+	const char *path = ConfiguredRing(directory);
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+	NvwalSetup owner;
+	NvwalError err;
+
+	if (path == NULL || !NvwalPeekAt(&ring, path) || !(shared.state.flags & NVWAL_IN_USE) ||
+		!NvwalOwnedElsewhere(&ring, directory->path))
+		return;
+	NvwalFindSetup(&owner, shared.state.owner);
+	if (!same_file(owner.config_file, directory->config_file))
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "file \"%s\" also configures data directory \"%s\"",
+			  directory->config_file, shared.state.owner);
+	NvwalDetail(&err, "That directory's newest commits may be only in ring \"%s\".", path);
+	NvwalHint(&err, "Give -D that directory.");
+	Fail(&err);
+}
+
 int
 RunDisable(const Arguments *arguments)
 {
@@ -185,6 +209,7 @@ RunDisable(const Arguments *arguments)
 
 	RequireStopped(directory);
 	require_no_fork(directory);
+	require_no_other_reader(directory);
 
 	DrainDirectory(directory, arguments->dry_run);
 	remove_settings(config, arguments->dry_run);

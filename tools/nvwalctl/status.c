@@ -146,8 +146,10 @@ say_remarks(const Directory *directory, const Judgement *judgement)
 	if (!CanForecast(directory))
 		Say("The settings were not checked: %s.", directory->config_error.message);
 	else if (has_settings(&directory->options) ||
-			 NvwalFindSetting(&directory->options, "config_file") != NULL)
-		Say("This is for a start with the same command line as the last, in postmaster.opts.");
+			 !NvwalSameDirectory(directory->config_file,
+								 psprintf("%s/postgresql.conf", directory->path)))
+		Say("This is for a start with file \"%s\", and the same command line as the last.",
+			directory->config_file);
 }
 
 int
