@@ -2,5 +2,5 @@
 # $(REPLACEMENT) takes the place of the objects in $(REPLACED).
 
 $(OUTPUT): $(REPLACEMENT)
-	$(CC) $(CFLAGS) -s $(filter-out $(addprefix %/,$(REPLACED)),$(call expand_subsys,$(OBJS))) $< \
+	$(CC) $(CFLAGS) -s $(filter-out $(addprefix %,$(REPLACED)),$(call expand_subsys,$(OBJS))) $< \
 		$(LDFLAGS) $(LIBS) -o $@

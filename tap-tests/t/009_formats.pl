@@ -29,6 +29,7 @@ sub recovers ($name, $format, $edit = undef)
 }
 
 recovers('format 1', 1);
+recovers('marker 2', '1-marker-2');
 recovers('format 1 with records', 1, \&move_into_records);
 
 done_testing();
