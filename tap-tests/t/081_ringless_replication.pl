@@ -48,13 +48,11 @@ ringless_is($standby, $COUNT, 0, 'a commit that a standby had only there is gone
 $standby->sql("SELECT pg_buffercache_evict_relation('t')");
 ringless_is($standby, $COUNT, 1, 'a page that a standby evicted');
 
-# A checkpoint saves the slots first, and then fails here.
+# A copy of a slot is saved at once, with the position that the standby reported.
 replicate('INSERT INTO t VALUES (2)');
 my $sent = $primary->lsn('flush');
 $primary->wait_until("restart_lsn >= '$sent' FROM pg_replication_slots");
-chmod 0, $primary->data_dir . '/pg_logical/snapshots';
-isnt($primary->psql('postgres', 'CHECKPOINT'), 0, 'a checkpoint stops after the slots');
-chmod oct 700, $primary->data_dir . '/pg_logical/snapshots';
+$primary->sql("SELECT pg_copy_physical_replication_slot('standby', 'copy')");
 ringless_is($primary, $COUNT, 2, 'a slot');
 
 for my $case ([ COMMIT => 3 ], [ ROLLBACK => 3 ])

@@ -156,8 +156,9 @@ sub recover_with_stock ($node)
 sub ringless_is ($node, $query, $expected, $name)
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($stock, $faults) = recover_with_stock($node);
+	my ($stock, $faults) = eval { recover_with_stock($node) };
 
+	return is($@, '', "without the ring: $name") if !$stock;
 	$stock->psql('postgres', $query, stdout => \my $result, stderr => \my $errors);
 	return is($faults . $errors . $result, $expected, "without the ring: $name");
 }
