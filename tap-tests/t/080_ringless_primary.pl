@@ -96,7 +96,7 @@ for my $case ([ btree => 'n', 'n = 1' ], [ hash => 'n', 'n = 1' ], [ gist => 'p'
 	commit_late('DELETE FROM a');
 	$node->sql($scan);
 	evict('i');
-	ringless_is($node, "$scan; $BOTH", "0\n0|0", "entries that a $method scan marked dead");
+	ringless_is($node, "$BOTH; $scan", "0|0\n0", "entries that a $method scan marked dead");
 }
 
 fresh_tables('CREATE UNIQUE INDEX i ON a (n)');
