@@ -54,28 +54,41 @@ read_wal(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr position
 						 &ignored) == length;
 }
 
-/*
- * Does WAL go on in the files from "end", where a primary's flush ended?  That is
- * the start of a page or of a record.
- *
- * The padding may not have been written before the crash, so the bytes there may
- * be a recycled file's.  Those are from before the last checkpoint began: their
- * pages have older addresses, and their records point further back.
- */
+/* A recycled file's pages have other addresses, or are of an abandoned timeline. */
 static bool
-wal_goes_on(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr end, XLogRecPtr redo)
+page_was_written(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr address)
 {
+	XLogPageHeaderData page;
+
+	return read_wal(segments, timeline, address, &page, sizeof(page)) &&
+		page.xlp_magic == XLOG_PAGE_MAGIC && page.xlp_tli == timeline &&
+		page.xlp_pageaddr == address;
+}
+
+/* Does WAL go on in the files where a primary's ring ends?  A page or a record starts there. */
+static bool
+wal_goes_on(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr redo)
+{
+	TimeLineID timeline = ring->shared->state.timeline;
+	XLogRecPtr end = NvwalRingDurable(ring);
+	XLogRecPtr page = end - end % XLOG_BLCKSZ;
 	XLogRecPtr next_page = TYPEALIGN64(XLOG_BLCKSZ, end);
 	size_t through_link = offsetof(XLogRecord, xl_prev) + sizeof(XLogRecPtr);
-	XLogPageHeaderData page;
 	XLogRecord record;
 
-	if (next_page - end >= through_link)
-		return read_wal(segments, timeline, end, &record, through_link) &&
-			record.xl_tot_len >= SizeOfXLogRecord && record.xl_prev >= redo && record.xl_prev < end;
-	return read_wal(segments, timeline, next_page, &page, sizeof(page)) &&
-		page.xlp_magic == XLOG_PAGE_MAGIC && page.xlp_tli == timeline &&
-		page.xlp_pageaddr == next_page;
+	if (next_page - end < through_link)
+		return page_was_written(segments, timeline, next_page);
+
+	/* A timeline's first page keeps its parent's header, but then begins below drained. */
+	if (page >= NvwalRingDrained(ring) && !page_was_written(segments, timeline, page))
+		return false;
+
+	/*
+	 * A crash may have come between a drain's write and its padding.  The recycled
+	 * records that are then left point back to before the last checkpoint began.
+	 */
+	return read_wal(segments, timeline, end, &record, through_link) &&
+		record.xl_tot_len >= SizeOfXLogRecord && record.xl_prev >= redo && record.xl_prev < end;
 }
 
 /* Has the directory gone further than the ring knows of? */
@@ -100,6 +113,6 @@ NvwalFilesAreAhead(const NvwalRing *ring, const NvwalSegments *segments,
 		return true;
 
 	/* The server of a ring that we only peek at may have written that WAL just now. */
-	return wal_goes_on(segments, state->timeline, durable, control->checkPointCopy.redo) &&
+	return wal_goes_on(ring, segments, control->checkPointCopy.redo) &&
 		__atomic_load_n(&NvwalRingHeader(ring)->durable, __ATOMIC_ACQUIRE) == durable;
 }

@@ -128,6 +128,23 @@ note 'A bad block outside the WAL';
 }
 restore();
 
+note 'WAL beyond the end, in a page that the ring has not drained into';
+$node->start;
+$node->sql("SELECT pg_logical_emit_message(true, '', repeat('x', 20000))");
+my $old_ring = slurp_file($ring);
+my ($name, $place) = split /\|/,
+  $node->sql('SELECT w.* FROM pg_stat_nvwal, pg_walfile_name_offset(durable) w');
+$node->sql('INSERT INTO t VALUES (22)');
+drain();
+$node->crash;
+spew($ring, $old_ring);
+foretold($node, $older, 'of this timeline');
+
+# The segments of an abandoned timeline are recycled with WAL from the same positions.
+spew("$wal/$name", pack('L', 7), 4 + 8192 * $_) for int($place / 8192), int(($place + 15) / 8192);
+foretold($node, 'ok', 'of another timeline');
+restore();
+
 note 'An older copy of the ring that ends with a page';
 $node->start;
 $node->sql('SELECT pg_switch_wal()');
