@@ -15,6 +15,7 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/files.h"
+#include "core/ring/health.h"
 #include "core/ring/segments.h"
 #include "tools/nvwalctl/excerpt.h"
 
@@ -25,15 +26,38 @@ is_zero_filler(const NvwalRing *ring, XLogRecPtr position)
 		((XLogPageHeader) NvwalRingAddress(ring, position))->xlp_magic == 0;
 }
 
-/* Where there is something to read: drained, or past the zeros of a WAL switch. */
-XLogRecPtr
-ExcerptStart(const NvwalRing *ring)
+/* May [start, end) be loaded?  If not, the error tells of all the WAL at stake. */
+static bool
+check_blocks(const NvwalRing *ring, XLogRecPtr start, XLogRecPtr end, NvwalError *err)
 {
-	XLogRecPtr start = NvwalRingDrained(ring);
+	NvwalShared shared = *ring->shared;
+	NvwalRing part = {.medium = ring->medium, .capacity = ring->capacity, .shared = &shared};
 
-	while (start < NvwalRingDurable(ring) && is_zero_filler(ring, start))
-		start += XLOG_BLCKSZ;
-	return Min(start, NvwalRingDurable(ring));
+	shared.drained = start;
+	shared.durable = Min(end, shared.durable);
+	if (NvwalCheckUndrainedBlocks(&part, err))
+		return true;
+	NvwalCheckUndrainedBlocks(ring, err);
+	return false;
+}
+
+/* Set excerpt->first: to drained, or past the zeros of a WAL switch. */
+bool
+FindFirstWAL(Excerpt *excerpt, NvwalError *err)
+{
+	const NvwalRing *ring = excerpt->ring;
+	uint64 segment_size = ring->shared->state.segment_size;
+	XLogRecPtr first = NvwalRingDrained(ring);
+	XLogRecPtr limit = Min(NvwalRingDurable(ring), TYPEALIGN64(segment_size, first + 1));
+
+	if (!check_blocks(ring, first, first + XLOG_BLCKSZ, err))
+		return false;
+	if (first < limit && is_zero_filler(ring, first) && !check_blocks(ring, first, limit, err))
+		return false;
+	while (first < limit && is_zero_filler(ring, first))
+		first += XLOG_BLCKSZ;
+	excerpt->first = Min(first, limit);
+	return true;
 }
 
 /* Write a header for "page" that leads a reader to "first_record". */
@@ -87,17 +111,18 @@ fill_segment(const NvwalRing *ring, int fd, const char *path, XLogRecPtr start, 
 }
 
 bool
-WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err)
+WriteExcerpt(const Excerpt *excerpt, NvwalError *err)
 {
+	const NvwalRing *ring = excerpt->ring;
 	int segment_size = (int) ring->shared->state.segment_size;
-	NvwalSegments segments = NvwalPlainSegments(directory, segment_size);
-	XLogRecPtr start = ExcerptStart(ring);
-	bool ok = true;
+	NvwalSegments segments = NvwalPlainSegments(excerpt->directory, segment_size);
+	XLogRecPtr start = excerpt->start;
+	bool ok = check_blocks(ring, start, excerpt->end, err);
 
-	while (ok && start < NvwalRingDurable(ring))
+	while (ok && start < excerpt->end)
 	{
 		XLogSegNo segno = start / segment_size;
-		XLogRecPtr end = Min(NvwalRingDurable(ring), (segno + 1) * segment_size);
+		XLogRecPtr end = Min(excerpt->end, (segno + 1) * segment_size);
 		char path[MAXPGPATH];
 		int fd;
 
@@ -114,7 +139,7 @@ WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err)
 
 typedef struct Reading
 {
-	const NvwalRing *ring;
+	const Excerpt *excerpt;
 	NvwalSegments segments;
 	bool ran_out;
 } Reading;
@@ -124,13 +149,13 @@ read_page(XLogReaderState *reader, XLogRecPtr page, int needed, XLogRecPtr recor
 {
 	Reading *reading = reader->private_data;
 	int segment_size = reading->segments.segment_size;
-	XLogRecPtr end = NvwalRingDurable(reading->ring);
+	XLogRecPtr end = reading->excerpt->end;
 	char path[MAXPGPATH];
 	NvwalError ignored;
 
 	reading->ran_out = page + needed > end;
-	NvwalSegmentPath(&reading->segments, NvwalRingTimeline(reading->ring), page / segment_size,
-					 path);
+	NvwalSegmentPath(&reading->segments, NvwalRingTimeline(reading->excerpt->ring),
+					 page / segment_size, path);
 	if (reading->ran_out ||
 		NvwalReadFile(path, buffer, XLOG_BLCKSZ, (off_t) (page % segment_size), &ignored) < 0)
 		return -1;
@@ -142,17 +167,18 @@ read_page(XLogReaderState *reader, XLogRecPtr page, int needed, XLogRecPtr recor
  * would take for a failure.  Damage is left for pg_waldump to report.
  */
 bool
-ExcerptHasRecord(const NvwalRing *ring, const char *directory)
+ExcerptHasRecord(const Excerpt *excerpt)
 {
-	int segment_size = (int) ring->shared->state.segment_size;
-	Reading reading = {.ring = ring, .segments = NvwalPlainSegments(directory, segment_size)};
+	int segment_size = (int) excerpt->ring->shared->state.segment_size;
+	Reading reading = {.excerpt = excerpt,
+					   .segments = NvwalPlainSegments(excerpt->directory, segment_size)};
 	XLogReaderState *reader =
 		XLogReaderAllocate(segment_size, NULL, XL_ROUTINE(.page_read = read_page), &reading);
 	bool found;
 
 	if (reader == NULL)
 		pg_fatal("out of memory");
-	found = !XLogRecPtrIsInvalid(XLogFindNextRecord(reader, ExcerptStart(ring)));
+	found = !XLogRecPtrIsInvalid(XLogFindNextRecord(reader, excerpt->start));
 	XLogReaderFree(reader);
 	return found || !reading.ran_out;
 }

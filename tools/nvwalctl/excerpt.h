@@ -7,8 +7,17 @@
 
 #include "core/ring/ring.h"
 
-extern XLogRecPtr ExcerptStart(const NvwalRing *ring);
-extern bool WriteExcerpt(const NvwalRing *ring, const char *directory, NvwalError *err);
-extern bool ExcerptHasRecord(const NvwalRing *ring, const char *directory);
+typedef struct Excerpt
+{
+	const NvwalRing *ring;
+	const char *directory;
+	XLogRecPtr first; /* where the ring has something to read */
+	XLogRecPtr start; /* the directory has [start, end) of that */
+	XLogRecPtr end;
+} Excerpt;
+
+extern bool FindFirstWAL(Excerpt *excerpt, NvwalError *err);
+extern bool WriteExcerpt(const Excerpt *excerpt, NvwalError *err);
+extern bool ExcerptHasRecord(const Excerpt *excerpt);
 
 #endif /* NVWALCTL_EXCERPT_H */

@@ -7,11 +7,13 @@
  */
 #include "postgres_fe.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "core/frontend/options.h"
 #include "core/ring/header.h"
-#include "core/ring/health.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/excerpt.h"
 #include "tools/nvwalctl/nvwalctl.h"
@@ -19,6 +21,15 @@
 #include "tools/nvwalctl/waldump.h"
 
 #define COPY_ATTEMPTS 20
+
+/* For --limit, so much is copied first, and so many times more until it is enough. */
+#define FIRST_COPY_SIZE ((uint64) 8 * XLOG_BLCKSZ)
+#define COPY_GROWTH 4
+
+static const int fatal_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+
+/* The directory with the copy, which holds table data and must not outlive us */
+static char *scratch;
 
 static const char *
 ring_to_inspect(const Arguments *arguments)
@@ -70,9 +81,35 @@ stood_still(const NvwalRing *ring)
 		now.state.sequence == ring->shared->state.sequence && now.drained == NvwalRingDrained(ring);
 }
 
-/* Leave in "scratch" the WAL that ring->shared describes. */
+/*
+ * Choose the pages that "scope" covers, up to "size" bytes of them if it has a
+ * limit.  Returns whether that left any out.
+ */
 static bool
-copy_out(NvwalRing *ring, const char *scratch, NvwalError *err)
+choose_range(Excerpt *excerpt, const WaldumpScope *scope, uint64 size)
+{
+	XLogRecPtr durable = NvwalRingDurable(excerpt->ring);
+	XLogRecPtr start = XLogRecPtrIsInvalid(scope->start) ? excerpt->first : scope->start;
+	XLogRecPtr page = start - start % XLOG_BLCKSZ;
+
+	excerpt->start = excerpt->first;
+	excerpt->end = durable;
+	if (start < excerpt->first || start >= durable)
+		return false;
+
+	excerpt->start = Max(page, excerpt->first);
+	if (scope->end > start && scope->end < durable)
+		excerpt->end = Min(TYPEALIGN64(XLOG_BLCKSZ, scope->end), durable);
+	if (scope->limit <= 0 || excerpt->end - page <= size)
+		return false;
+	excerpt->end = page + size;
+	return true;
+}
+
+/* Load the ring, and copy what choose_range() then says. */
+static bool
+copy_out(NvwalRing *ring, Excerpt *excerpt, const WaldumpScope *scope, uint64 size, bool *cut_short,
+		 NvwalError *err)
 {
 	for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++)
 	{
@@ -80,7 +117,10 @@ copy_out(NvwalRing *ring, const char *scratch, NvwalError *err)
 
 		if (!NvwalRingLoad(ring, &found, err) || !found)
 			continue;
-		if (!NvwalCheckUndrainedBlocks(ring, err) || !WriteExcerpt(ring, scratch, err))
+		if (!FindFirstWAL(excerpt, err))
+			return false;
+		*cut_short = choose_range(excerpt, scope, size);
+		if (!WriteExcerpt(excerpt, err))
 			return false;
 		if (stood_still(ring))
 			return true;
@@ -90,59 +130,120 @@ copy_out(NvwalRing *ring, const char *scratch, NvwalError *err)
 	return NvwalHint(err, "Run pg_waldump on pg_wal instead.");
 }
 
+/*
+ * Copy what pg_waldump will read.  That is done before it prints anything, because
+ * a server may reuse the ring while a slow reader holds it up.
+ */
 static bool
-show(NvwalRing *ring, const Arguments *arguments, const char *scratch, NvwalError *err)
+copy_enough(NvwalRing *ring, Excerpt *excerpt, const Arguments *arguments, NvwalError *err)
 {
-	bool ok = copy_out(ring, scratch, err);
+	WaldumpScope scope = ScopeOfOptions(arguments->waldump_options);
+	bool cut_short = false;
+
+	for (uint64 size = FIRST_COPY_SIZE;; size *= COPY_GROWTH)
+	{
+		if (!copy_out(ring, excerpt, &scope, size, &cut_short, err))
+			return false;
+		if (!cut_short || ReachesLimit(arguments->argv0, excerpt, &scope))
+			break;
+	}
+
+	/* Only the whole tells a ring without records from a range without, which is an error. */
+	return (excerpt->start == excerpt->first && excerpt->end == NvwalRingDurable(ring)) ||
+		ExcerptHasRecord(excerpt) ||
+		copy_out(ring, excerpt, &(WaldumpScope){0}, 0, &cut_short, err);
+}
+
+static bool
+show(NvwalRing *ring, const Arguments *arguments, NvwalError *err)
+{
+	Excerpt excerpt = {.ring = ring, .directory = scratch};
+	bool ok = copy_enough(ring, &excerpt, arguments, err);
 
 	output_header(ring);
 	OutputList("records");
-	if (ok && ExcerptStart(ring) < NvwalRingDurable(ring) && ExcerptHasRecord(ring, scratch))
-		ok = RunWaldump(arguments->argv0, scratch, NvwalRingTimeline(ring), ExcerptStart(ring),
-						NvwalRingDurable(ring), arguments->waldump_options, err);
+	if (ok && excerpt.start < excerpt.end && ExcerptHasRecord(&excerpt))
+		ok = RunWaldump(arguments->argv0, &excerpt, arguments->waldump_options, err);
 	OutputClose();
 	return ok;
 }
 
-/* The copy holds table data, so a signal has to wait until it is removed. */
+/* Safe in a signal handler, which rmtree() is not. */
 static void
-hold_signals(int how)
+remove_scratch(void)
 {
-	sigset_t signals;
+	struct dirent64 entries[8];
+	int fd = open(scratch, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	ssize_t length;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGPIPE);
-	sigaddset(&signals, SIGTERM);
-	sigprocmask(how, &signals, NULL);
+	if (fd < 0)
+		return;
+	while ((length = getdents64(fd, entries, sizeof(entries))) > 0)
+	{
+		for (ssize_t offset = 0; offset < length;)
+		{
+			const struct dirent64 *entry = (const struct dirent64 *) ((char *) entries + offset);
+
+			unlinkat(fd, entry->d_name, 0);
+			offset += entry->d_reclen;
+		}
+	}
+	close(fd);
+	rmdir(scratch);
+}
+
+/* The handler does it all: a flag would go unseen while we wait for a reader. */
+static void
+clean_up_and_die(int signal_number)
+{
+	KillWaldump();
+	remove_scratch();
+	signal(signal_number, SIG_DFL);
+	raise(signal_number);
+}
+
+/* No signal may come between making the directory and being ready to remove it. */
+static void
+make_scratch(void)
+{
+	const char *tmpdir = getenv("TMPDIR");
+	struct sigaction action = {.sa_handler = clean_up_and_die};
+	sigset_t before;
+	NvwalError err;
+
+	if (tmpdir == NULL || tmpdir[0] == '\0')
+		tmpdir = "/tmp";
+	scratch = psprintf("%s/nvwalctl.XXXXXX", tmpdir);
+
+	sigfillset(&action.sa_mask);
+	sigprocmask(SIG_BLOCK, &action.sa_mask, &before);
+	if (mkdtemp(scratch) == NULL)
+	{
+		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not create a directory in \"%s\": %m", tmpdir);
+		NvwalHint(&err, "Set TMPDIR to a place with room for the undrained WAL.");
+		sigprocmask(SIG_SETMASK, &before, NULL);
+		Fail(&err);
+	}
+	atexit(remove_scratch);
+	for (size_t i = 0; i < lengthof(fatal_signals); i++)
+	{
+		struct sigaction inherited;
+
+		/* As under nohup, one that is ignored stays so. */
+		if (sigaction(fatal_signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+			sigaction(fatal_signals[i], &action, NULL);
+	}
+	sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 int
 RunInspect(const Arguments *arguments)
 {
 	NvwalRing *ring = LoadRing(ring_to_inspect(arguments), NVWAL_OPEN_PEEK);
-	const char *tmpdir = getenv("TMPDIR");
-	char *scratch;
 	NvwalError err;
-	bool ok;
 
-	if (tmpdir == NULL || tmpdir[0] == '\0')
-		tmpdir = "/tmp";
-	scratch = psprintf("%s/nvwalctl.XXXXXX", tmpdir);
-
-	hold_signals(SIG_BLOCK);
-	if (mkdtemp(scratch) == NULL)
-	{
-		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not create a directory in \"%s\": %m", tmpdir);
-		NvwalHint(&err, "Set TMPDIR to a place with room for the undrained WAL.");
-		Fail(&err);
-	}
-	ok = show(ring, arguments, scratch, &err);
-	rmtree(scratch, true);
-	hold_signals(SIG_UNBLOCK);
-
-	if (!ok)
+	make_scratch();
+	if (!show(ring, arguments, &err))
 		Fail(&err);
 	return NVWALCTL_OK;
 }

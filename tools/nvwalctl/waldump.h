@@ -5,9 +5,20 @@
 #ifndef NVWALCTL_WALDUMP_H
 #define NVWALCTL_WALDUMP_H
 
-#include "core/ring/ring.h"
+#include "tools/nvwalctl/excerpt.h"
 
-extern bool RunWaldump(const char *argv0, const char *directory, TimeLineID timeline,
-					   XLogRecPtr start, XLogRecPtr end, char **options, NvwalError *err);
+/* What a user's options say about the WAL that pg_waldump will read.  Zero is no bound. */
+typedef struct WaldumpScope
+{
+	XLogRecPtr start;
+	XLogRecPtr end;
+	int limit;
+	char **filters; /* those that choose the records which count for the limit */
+} WaldumpScope;
+
+extern WaldumpScope ScopeOfOptions(char **options);
+extern bool ReachesLimit(const char *argv0, const Excerpt *excerpt, const WaldumpScope *scope);
+extern bool RunWaldump(const char *argv0, const Excerpt *excerpt, char **options, NvwalError *err);
+extern void KillWaldump(void);
 
 #endif /* NVWALCTL_WALDUMP_H */
