@@ -11,7 +11,14 @@ use Test::More;
 
 my $node = Nvwal::Test::Node->new('primary');
 $node->init(allows_streaming => 1, has_archiving => 1, extra => ['--wal-segsize=1']);
-$node->use_ring(Nvwal::Test::Node::no_drainer(), nvwal_size => '8MB', autovacuum => 'off');
+
+# To write a page out is to drain its WAL, so none may be written unasked.
+$node->use_ring(
+	Nvwal::Test::Node::no_drainer(),
+	nvwal_size => '8MB',
+	autovacuum => 'off',
+	shared_buffers => '64MB',
+	bgwriter_lru_maxpages => 0);
 my ($directory, $ring) = ($node->data_dir, $node->ring);
 my $folder = $node->basedir . '/rescued wal';
 my @rescue = ('drain', "--nvwal-path=$ring", -o => $folder);
@@ -111,7 +118,8 @@ is_deeply([ @{ ctl('inspect', "--nvwal-path=$ring") }{qw(exit records)} ], [ 0, 
 # A record larger than the ring is drained in pieces, and only its tail stays.
 rename "$directory.lost", $directory;
 $node->configure(nvwal_size => '2MB', archive_mode => 'off')->start;
-$node->sql("SELECT pg_logical_emit_message(false, 'a', repeat('b', 5000000), true)");
+my $record_end = $node->sql("SELECT pg_logical_emit_message(false, 'a', repeat('b', 5000000))");
+$node->wait_until("durable >= '$record_end' FROM pg_stat_nvwal");
 $node->crash;
 $seen = ctl('inspect', "--nvwal-path=$ring");
 cmp_ok($seen->{ring}{undrained_bytes}, '>', 0, 'a ring may hold just the tail of a record');

@@ -17,7 +17,8 @@ my $MB = 2**20;
 
 my $node = Nvwal::Test::Node->new('node');
 $node->init(extra => ['--wal-segsize=1']);
-$node->use_ring(Nvwal::Test::Node::no_drainer(), nvwal_size => '32MB', autovacuum => 'off')->start;
+$node->use_ring(Nvwal::Test::Node::no_drainer(), nvwal_size => '32MB', autovacuum => 'off', bgwriter_lru_maxpages => 0);
+$node->start;
 $node->sql('CREATE TABLE t AS SELECT 0 AS n; CHECKPOINT');
 $node->sql('INSERT INTO t SELECT generate_series(1, 5000)');
 $node->write_wal(10);
@@ -71,7 +72,7 @@ prints_as_waldump([ -r => 'Transaction', -r => 'Btree', -n => 3 ]);
 prints_as_waldump([ '-w', -n => 1000 ]);
 prints_as_waldump([ '--stats=record' ]);
 prints_as_waldump([ -n => 1, -n => 0, -r => 'Transaction' ]);
-prints_as_waldump([ -n => 1, -t => 1 ]);
+prints_as_waldump([ -n => 1, '--timeline=1' ]);
 prints_as_waldump([ -n => 'many' ]);
 prints_as_waldump([ -s => $middle, -e => $middle ]);
 prints_as_waldump([ -s => $ring->{durable}, -n => 1 ]);
