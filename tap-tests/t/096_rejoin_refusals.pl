@@ -121,7 +121,7 @@ with_file(
 		with_file($old->ring, undef,
 			sub { refuses($old, $new, qr/cannot do without its ring.*build the standby again/) });
 	});
-mkdir $old->data_dir . '/closed', 0500;
+mkdir $old->data_dir . '/closed', oct 500;
 refuses($old, $new, qr/closed" cannot be kept/);
 rmdir $old->data_dir . '/closed';
 alter_system($new, full_page_writes => 'off');

@@ -98,8 +98,8 @@ static void
 require_movable(const char *folder, const char *name)
 {
 	char *path = PathIn(folder, name);
-	struct stat parent;
-	struct stat st;
+	struct stat parent = {0};
+	struct stat st = {0};
 
 	Must(stat(folder, &parent) == 0 && lstat(path, &st) == 0, "stat", path);
 	if (S_ISDIR(st.st_mode) && (st.st_dev != parent.st_dev || access(path, R_OK | W_OK) != 0))
