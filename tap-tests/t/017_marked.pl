@@ -15,7 +15,7 @@ use Test::More;
 my $node = Nvwal::Test::Node->new('primary');
 my $wal = $node->basedir . '/wal';
 $node->init(allows_streaming => 1, extra => [ '--wal-segsize=1', "--waldir=$wal" ]);
-$node->use_ring(autovacuum => 'off', Nvwal::Test::Node::no_drainer());
+$node->use_ring(autovacuum => 'off', shared_buffers => '16MB', Nvwal::Test::Node::no_drainer());
 my ($data, $ring, $saved) = ($node->data_dir, $node->ring, $node->basedir . '/saved');
 
 sub spew ($file, $bytes, $offset = 0)
