@@ -46,10 +46,16 @@ is($primary->sql('SELECT n FROM t'), 1, 'and can be committed after a crash');
 $primary->wait_for_replay_catchup($standby);
 $start = $standby->lsn('replay');
 $primary->sql('INSERT INTO t VALUES (2)');
-prepare($_) for 3, 4;
+prepare(3);
 $primary->wait_for_replay_catchup($standby);
-is(decoded(), '1 2', 'the standby decodes what is committed');
-ok(undrained_since($standby, $start), 'from its ring, where two prepared transactions are too');
+ok(undrained_since($standby, $start), 'the standby has a commit and a prepared transaction only in its ring');
+is(decoded(), '1 2', 'it decodes what is committed');
+ok(!undrained_since($standby, $start), 'and drains that first, so that no slot is ahead of pg_wal');
+
+$start = $standby->lsn('replay');
+prepare(4);
+$primary->wait_for_replay_catchup($standby);
+ok(undrained_since($standby, $start), 'a second prepared transaction stays in the ring');
 
 $primary->crash;
 $standby->promote;
