@@ -60,6 +60,8 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 		NvwalDrainerNudge(position, position + stored);
 		position += stored;
 	}
+	if (unlikely(NvwalRingIsMissing()))
+		NvwalDrainWAL(end);
 	return end;
 }
 

@@ -52,6 +52,14 @@ notice_catching_up(void)
 	regained_at = InvalidXLogRecPtr;
 }
 
+static bool
+connect_rdma(WalReceiverConn *conn, NvwalError *err)
+{
+	if (NvwalRingIsMissing())
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "a deleted ring cannot be written over RDMA");
+	return NvwalRdmaConnect(conn, err);
+}
+
 /* Returns why the stream falls back to TCP, or "" if it does not. */
 static const char *
 choose_transport(WalReceiverConn *conn)
@@ -59,7 +67,7 @@ choose_transport(WalReceiverConn *conn)
 	NvwalError err;
 
 	transport_at_start = nvwal_transport;
-	over_rdma = nvwal_transport != NVWAL_TRANSPORT_TCP && NvwalRdmaConnect(conn, &err);
+	over_rdma = nvwal_transport != NVWAL_TRANSPORT_TCP && connect_rdma(conn, &err);
 	if (over_rdma || nvwal_transport == NVWAL_TRANSPORT_TCP)
 		return "";
 
@@ -83,7 +91,8 @@ start_streaming(WalReceiverConn *conn, const WalRcvStreamOptions *options)
 
 	/* An RDMA sender writes nothing before the grant in our first reply. */
 	if (NvwalEnabled)
-		NvwalRebaseWAL(options->proto.physical.startpointTLI, options->startpoint, false);
+		NvwalRebaseWAL(options->proto.physical.startpointTLI, options->startpoint, false,
+					   over_rdma);
 	if (over_rdma)
 		NvwalRdmaBegin();
 	else
@@ -100,6 +109,9 @@ receive(WalReceiverConn *conn, char **buffer, pgsocket *wait_fd)
 	if (nvwal_transport != transport_at_start)
 		ereport(FATAL, errcode(ERRCODE_ADMIN_SHUTDOWN),
 				errmsg("terminating walreceiver because nvwal_transport has changed"));
+
+	if (over_rdma && NvwalRingIsMissing())
+		ereport(FATAL, errmsg("terminating walreceiver because its ring has been deleted"));
 
 	notice_catching_up();
 	if (over_rdma)

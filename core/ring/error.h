@@ -46,4 +46,10 @@ extern bool NvwalFail(NvwalError *err, NvwalErrorKind kind, const char *fmt, ...
 extern bool NvwalDetail(NvwalError *err, const char *fmt, ...) pg_attribute_printf(2, 3);
 extern bool NvwalHint(NvwalError *err, const char *fmt, ...) pg_attribute_printf(2, 3);
 
+static inline bool
+NvwalIsOutOfRoom(const NvwalError *err)
+{
+	return err->kind == NVWAL_ERROR_SYSTEM && (err->errnum == ENOSPC || err->errnum == EDQUOT);
+}
+
 #endif /* NVWAL_ERROR_H */

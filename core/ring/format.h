@@ -7,6 +7,7 @@
  *	  4kB, 8kB	  two copies of the state
  *	  12kB		  durable
  *	  16kB		  drained, and two seams
+ *	  20kB		  a note of the last drain that failed; only for people
  *	  2MB - 4kB	  records of batches, which a sender writes over RDMA
  *	  2MB		  the data area, where the byte at an LSN lies at LSN mod capacity
  *
@@ -111,6 +112,15 @@ typedef struct NvwalState
 	pg_crc32c crc; /* of all the above */
 } NvwalState;
 
+/* See trouble.h. */
+typedef struct NvwalTrouble
+{
+	int64 time;		/* a TimestampTz; 0 if there is no note */
+	uint32 failing; /* no drain has succeeded since */
+	char message[496];
+	pg_crc32c crc; /* of all the above */
+} NvwalTrouble;
+
 /*
  * The positions have a page each, so that they share no cache line and msync
  * writes one without the other.
@@ -132,6 +142,8 @@ typedef struct NvwalHeader
 	{
 		NvwalSeam seam pg_attribute_aligned(NVWAL_CACHE_LINE);
 	} seams[2]; /* the one whose position equals drained counts */
+
+	NvwalTrouble trouble pg_attribute_aligned(NVWAL_HEADER_PAGE);
 } NvwalHeader;
 
 /* A batch of WAL that a sender has written.  Each slot is a cache line. */

@@ -11,6 +11,7 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "core/ring/drain.h"
+#include "core/ring/records.h"
 #include "core/server/server.h"
 #include "storage/lwlock.h"
 
@@ -21,14 +22,27 @@ NvwalNeedsDrain(XLogRecPtr upto)
 	return NvwalEnabled && NvwalRingDrained(&NvwalServerRing) < upto;
 }
 
-/* Make sure that pg_wal has whatever durable WAL the ring holds below "upto". */
+/* The caller holds NvwalDrainLock. */
+static bool
+drain_step(NvwalError *err)
+{
+	NvwalSegments segments = NvwalRunningSegments();
+
+	NvwalRequireIntactRing();
+	return NvwalNoteDrain(NvwalDrainStep(&NvwalServerRing, &segments, err), err);
+}
+
+/*
+ * Make sure that pg_wal has whatever durable WAL the ring holds below "upto".
+ * failure.c has what happens if that cannot be done.
+ */
 void
 NvwalDrainWAL(XLogRecPtr upto)
 {
 	const NvwalRing *ring = &NvwalServerRing;
-	NvwalSegments segments = NvwalRunningSegments();
-	NvwalError err;
 	XLogRecPtr durable;
+	NvwalError err;
+	int failures = 0;
 
 	if (!NvwalNeedsDrain(upto))
 		return;
@@ -38,12 +52,27 @@ NvwalDrainWAL(XLogRecPtr upto)
 	/* Meanwhile the ring may be rebased, which drains it, to a lower position. */
 	while (NvwalRingDrained(ring) < Min(upto, NvwalRingDurable(ring)))
 	{
+		bool ok;
+
 		if (!LWLockAcquireOrWait(NvwalDrainLock, LW_EXCLUSIVE))
 			continue;
-		if (NvwalRingDrained(ring) < upto && !NvwalDrainStep(ring, &segments, &err))
-			NvwalThrow(&err);
+		ok = NvwalRingDrained(ring) >= upto || drain_step(&err);
 		LWLockRelease(NvwalDrainLock);
+		if (!ok)
+			NvwalFailOrWait(&err, failures++ == 0);
 	}
+}
+
+/* Drain a ring that nobody is writing to.  The caller holds NvwalDrainLock. */
+bool
+NvwalDrainEverything(NvwalError *err)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	bool ok = NvwalRingCollect(ring, err);
+
+	while (ok && NvwalRingDrained(ring) < NvwalRingDurable(ring))
+		ok = drain_step(err);
+	return ok;
 }
 
 /*
@@ -81,7 +110,8 @@ NvwalMakeRoom(XLogRecPtr upto)
 /*
  * Called before a checkpoint or restartpoint reaches pg_control, so that the
  * files always hold the record that it names.  At shutdown the marker goes too:
- * when pg_control says "shut down", the directory is already a stock one.
+ * when pg_control says "shut down", the directory is already a stock one.  The
+ * exception is a standby that cannot drain what lies beyond its replay.
  */
 void
 NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags)
@@ -94,14 +124,20 @@ NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags)
 		return;
 
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
-	if (!NvwalReleaseRing(&NvwalServerRing, &segments, &err))
+	if (!NvwalDrainEverything(&err) && NvwalIsOutOfRoom(&err))
+	{
+		NvwalDetail(&err, "The ring keeps the WAL, and the data directory still needs it.");
+		NvwalReport(WARNING, &err);
+	}
+	else if (NvwalRingDrained(&NvwalServerRing) < NvwalRingDurable(&NvwalServerRing) ||
+			 !NvwalReleaseRing(&NvwalServerRing, &segments, &err))
 		NvwalThrow(&err);
 	LWLockRelease(NvwalDrainLock);
 }
 
 /* Nobody may be writing to the ring. */
 void
-NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary)
+NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over_rdma)
 {
 	const NvwalRing *ring = &NvwalServerRing;
 	NvwalSegments segments = NvwalRunningSegments();
@@ -109,8 +145,10 @@ NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary)
 
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
 	if (!NvwalMarkDirectory(ring, &segments, NvwalCtl->backup_label, &err) ||
+		!NvwalDrainEverything(&err) ||
 		!NvwalRebase(ring, &segments, timeline, position, primary, &err))
 		NvwalThrow(&err);
+	NvwalCtl->own_since = over_rdma ? PG_UINT64_MAX : position;
 	LWLockRelease(NvwalDrainLock);
 }
 
@@ -119,5 +157,5 @@ void
 NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position)
 {
 	if (NvwalEnabled)
-		NvwalRebaseWAL(timeline, position, true);
+		NvwalRebaseWAL(timeline, position, true, false);
 }

@@ -5,6 +5,7 @@
  * It is a background worker because the WAL writer does not run in recovery,
  * and should not wait for a disk while asynchronous commits wait for it.  It
  * drains whenever the WAL has grown by one stride, and otherwise once a second.
+ * Each time it also looks whether the ring is still there.
  */
 #include "postgres.h"
 
@@ -28,7 +29,7 @@
 #define MAX_STRIDE (4 * NVWAL_MB)
 
 /* After an error, such as a full disk, the worker exits and is started again. */
-#define RESTART_SECONDS 5
+#define RESTART_SECONDS 2
 
 void
 NvwalDrainerRegister(void)
@@ -106,6 +107,7 @@ NvwalDrainerMain(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
+		NvwalWatchRing();
 		NvwalDrainWAL(PG_UINT64_MAX);
 		pgstat_report_wal(false);
 

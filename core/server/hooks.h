@@ -69,6 +69,11 @@ extern void NvwalNothingForgotten(void);
 /* core/server/recovery.c */
 extern bool NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking);
 extern void NvwalLeaveStream(void);
+extern bool NvwalMayPromote(void); /* true without a ring */
+
+/* core/server/failure.c */
+extern void NvwalRequireRoom(void);
+extern void NvwalStopWaitingForRoom(void);
 
 /* core/server/drainer.c */
 extern void NvwalDrainerRegister(void);

@@ -17,6 +17,7 @@
 #include "pgstat.h"
 #include "postmaster/bgwriter.h"
 #include "storage/fd.h"
+#include "storage/lwlock.h"
 #include "utils/wait_event.h"
 
 /* Do for a durable segment what XLogWrite() or the walreceiver would. */
@@ -56,31 +57,143 @@ NvwalStartupSegments(void)
 }
 
 /*
- * Only XLogFileInit() can create a segment without racing the checkpointer,
- * which renames old ones into place.  It reports its own errors.  Its
- * descriptor may be in O_DIRECT or O_SYNC mode, and so is of no use to us.
+ * Make a segment's file under a name that a start clears away.  It begins with
+ * "head", or with zeros if that is NULL.
  */
+static bool
+make_temporary(char *path, const char *head, size_t length, NvwalError *err)
+{
+	instr_time start = pgstat_prepare_io_time(track_wal_io_timing);
+	bool ok;
+
+	snprintf(path, MAXPGPATH, XLOGDIR "/xlogtemp.%d", MyProcPid);
+	pgstat_report_wait_start(WAIT_EVENT_WAL_INIT_WRITE);
+	ok = NvwalCreateFile(path, head, length, err) &&
+		(truncate(path, wal_segment_size) == 0 ||
+		 NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not extend file \"%s\": %m", path));
+	pgstat_report_wait_end();
+	if (ok)
+		pgstat_count_io_op_time(IOOBJECT_WAL, IOCONTEXT_INIT, IOOP_WRITE, start, 1, length);
+	return ok;
+}
+
+/* The checkpointer renames old segments into place too, under the same lock. */
+static bool
+install(const char *temporary, const char *path, bool replace, NvwalError *err)
+{
+	bool ok;
+
+	LWLockAcquire(ControlFileLock, LW_EXCLUSIVE);
+	ok = (!replace && access(path, F_OK) == 0) || rename(temporary, path) == 0 ||
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not rename file \"%s\" to \"%s\": %m", temporary,
+				  path);
+	LWLockRelease(ControlFileLock);
+	unlink(temporary);
+	return ok;
+}
+
+/*
+ * Make sure that a segment has a file, whose name need not be durable yet.
+ * XLogFileInit() would raise its errors, in a critical section too.
+ */
+bool
+NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError *err)
+{
+	char temporary[MAXPGPATH];
+	char path[MAXPGPATH];
+
+	XLogFilePath(path, timeline, segno, wal_segment_size);
+	return access(path, F_OK) == 0 ||
+		(make_temporary(temporary, NULL, wal_init_zero ? wal_segment_size : 1, err) &&
+		 install(temporary, path, false, err));
+}
+
+/* Does the file still hold what was drained into it? */
+static bool
+has_its_start(const NvwalSegments *segments, const char *path, XLogRecPtr segment_start)
+{
+	const NvwalSeam *seam = &NvwalServerRing.shared->seam;
+	struct stat st;
+
+	return stat(path, &st) == 0 && st.st_size >= (off_t) (seam->position - segment_start) &&
+		(seam->sample_start < segment_start || NvwalSegmentsHold(segments, seam));
+}
+
+/*
+ * Is drained WAL at this position still in the ring?  Our writers stay within
+ * the WAL buffers, or one message of the stream, of the durable position.
+ */
+static bool
+still_in_ring(XLogRecPtr position)
+{
+	uint64 lead = Max((uint64) XLOGbuffers * XLOG_BLCKSZ + XLOG_BLCKSZ, NVWAL_MB);
+
+	pg_memory_barrier();
+	return NvwalCtl->own_since <= position &&
+		NvwalRingDurable(&NvwalServerRing) + lead <= position + NvwalServerRing.capacity;
+}
+
+/* Someone has deleted or changed the segment that we are filling.  Write it again. */
+static bool
+restore_start(const char *path, XLogRecPtr start, NvwalError *err)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	size_t length = NvwalRingDrained(ring) - start;
+	size_t first = NvwalSpan(ring->capacity, start, start + length);
+	char *head = still_in_ring(start) ? malloc(length) : NULL;
+	char temporary[MAXPGPATH];
+	bool ok = false;
+
+	if (head != NULL)
+	{
+		memcpy(head, NvwalRingAddress(ring, start), first);
+		memcpy(head + first, NvwalRingData(ring), length - first);
+	}
+	if (head != NULL && still_in_ring(start))
+		ok = make_temporary(temporary, head, length, err) && install(temporary, path, true, err);
+	else
+	{
+		NvwalFail(err, NVWAL_ERROR_DAMAGED, "file \"%s\" has been deleted or changed", path);
+		NvwalDetail(err, "It held the WAL from %X/%X to %X/%X, which the ring no longer has.",
+					LSN_FORMAT_ARGS(start), LSN_FORMAT_ARGS(start + length));
+		NvwalHint(err, "Put it back, or copy it from another server.  The drain then goes on.");
+	}
+	free(head);
+	if (ok)
+		ereport(WARNING,
+				errmsg("file \"%s\" was deleted or changed, and is restored from the ring", path));
+	return ok;
+}
+
 static int
 open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, NvwalError *err)
 {
+	XLogRecPtr start = segno * wal_segment_size;
+	bool begins = NvwalRingDrained(&NvwalServerRing) == start;
 	char path[MAXPGPATH];
 	int fd;
-
-	NvwalSegmentPath(segments, timeline, segno, path);
-	if (access(path, F_OK) != 0)
-		close(XLogFileInit(segno, timeline));
 
 	/*
 	 * The name must be durable before drained passes the contents.  Whoever
 	 * made it may have skipped that, under fsync = off, or still be at it.
 	 */
-	if (NvwalRingDrained(&NvwalServerRing) % wal_segment_size == 0 && !NvwalSyncParent(path, err))
+	NvwalSegmentPath(segments, timeline, segno, path);
+	if ((begins || !has_its_start(segments, path, start)) &&
+		!((begins ? NvwalCreateSegment(timeline, segno, err) : restore_start(path, start, err)) &&
+		  NvwalSyncParent(path, err)))
 		return -1;
 
 	fd = BasicOpenFile(path, O_WRONLY | PG_BINARY | O_CLOEXEC);
 	if (fd < 0)
 		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
 	return fd;
+}
+
+/* Only a restartpoint may rightly have removed it. */
+static bool
+was_recycled(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
+{
+	return NvwalSegmentWasRemoved(segments, timeline, segno) && segno <= XLogGetLastRemovedSegno();
 }
 
 static bool
@@ -136,6 +249,6 @@ NvwalRunningSegments(void)
 		.write = write_segment,
 		.sync = sync_segment,
 		.finished = finished,
-		.was_removed = NvwalSegmentWasRemoved,
+		.was_removed = was_recycled,
 	};
 }

@@ -165,5 +165,7 @@ NvwalFlushWAL(XLogRecPtr upto, const char *buffers)
 	if (!NvwalDirect)
 		map_buffers_ahead(buffers, durable);
 	NvwalDrainerNudge(before, durable);
+	if (unlikely(NvwalRingIsMissing()))
+		NvwalDrainWAL(durable);
 	return durable;
 }

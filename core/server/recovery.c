@@ -2,9 +2,9 @@
  * recovery.c
  *	  The files that replay needs of a standby's ring.
  *
- * In PostgreSQL a full pg_wal stops only the walreceiver: queries go on, and a
- * restartpoint may make room.  Here the startup process writes to pg_wal too,
- * and an error in it would stop the server.  So it logs the error, and waits.
+ * In PostgreSQL a full pg_wal stops only the walreceiver.  Queries go on, and so
+ * does replay, whose restartpoints may make room.  The same must hold here,
+ * although the startup process writes to pg_wal too.
  */
 #include "postgres.h"
 
@@ -17,56 +17,10 @@
 #include "core/server/server.h"
 #include "miscadmin.h"
 #include "postmaster/startup.h"
-#include "storage/latch.h"
 #include "storage/lwlock.h"
-#include "utils/wait_event.h"
 
-#define RETRY_INTERVAL_MS 1000
-
-/* The segment that create_segment() is to make */
-static TimeLineID missing_timeline;
-static XLogSegNo missing_segno;
-
-static bool
-attempt(void (*step)(void))
-{
-	MemoryContext context = CurrentMemoryContext;
-	volatile bool succeeded = true;
-
-	PG_TRY();
-	{
-		step();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		EmitErrorReport();
-		FlushErrorState();
-		LWLockReleaseAll();
-		pgstat_report_wait_end();
-		succeeded = false;
-	}
-	PG_END_TRY();
-	return succeeded;
-}
-
-/* The caller holds no lock. */
-static void
-insist(void (*step)(void))
-{
-	while (!attempt(step))
-	{
-		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, RETRY_INTERVAL_MS,
-						 WAIT_EVENT_RECOVERY_RETRIEVE_RETRY_INTERVAL);
-		ProcessStartupProcInterrupts();
-	}
-}
-
-static void
-create_segment(void)
-{
-	close(XLogFileInit(missing_segno, missing_timeline));
-}
+/* Recovery uses files alone, although the ring has WAL that they lack. */
+static bool stranded;
 
 /*
  * Replay keeps a file open for the segment that it is in, even while all of
@@ -76,7 +30,9 @@ create_segment(void)
 bool
 NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking)
 {
+	const NvwalRing *ring = &NvwalServerRing;
 	char path[MAXPGPATH];
+	NvwalError err;
 
 	XLogFilePath(path, timeline, segno, wal_segment_size);
 	if (!NvwalEnabled || access(path, F_OK) == 0)
@@ -84,32 +40,58 @@ NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking)
 	if (nonblocking)
 		return false;
 
-	missing_timeline = timeline;
-	missing_segno = segno;
-	insist(create_segment);
+	/* Zeros must not stand in for WAL that was drained, and that someone has deleted. */
+	if (timeline == NvwalRingTimeline(ring) && NvwalRingDrained(ring) > segno * wal_segment_size)
+		return true;
+
+	for (bool first = true; !NvwalCreateSegment(timeline, segno, &err); first = false)
+	{
+		/* A request to stop is no failure. */
+		ProcessStartupProcInterrupts();
+		if (!NvwalCtl->stopping)
+			NvwalFailOrWait(&err, first);
+	}
 	return true;
-}
-
-static void
-empty_ring(void)
-{
-	const NvwalRing *ring = &NvwalServerRing;
-	NvwalSegments segments = NvwalRunningSegments();
-	NvwalError err;
-
-	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
-	if (!NvwalDrainAll(ring, &segments, &err) || !NvwalRingDeactivate(ring, &err))
-		NvwalThrow(&err);
-	LWLockRelease(NvwalDrainLock);
 }
 
 /*
  * The walreceiver has stopped, and recovery is about to use files alone: it may
- * read them, restore over them or copy them to a new timeline.
+ * read them, restore over them or copy them to a new timeline.  If there is no
+ * room for the ring's WAL, recovery goes on without it for now.
  */
 void
 NvwalLeaveStream(void)
 {
-	if (NvwalEnabled)
-		insist(empty_ring);
+	const NvwalRing *ring = &NvwalServerRing;
+	NvwalError err;
+
+	if (!NvwalEnabled)
+		return;
+	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
+	stranded = !NvwalDrainEverything(&err) || !NvwalRingDeactivate(ring, &err);
+	LWLockRelease(NvwalDrainLock);
+
+	if (stranded && err.kind == NVWAL_ERROR_SYNC)
+		NvwalThrow(&err);
+	if (stranded)
+		NvwalStrand(&err);
+}
+
+/* Say why recovery cannot read the ring's WAL yet. */
+void
+NvwalStrand(NvwalError *err)
+{
+	stranded = true;
+	NvwalDetail(err,
+				"The ring keeps the WAL up to %X/%X.  Streaming and promotion wait until it is "
+				"drained.",
+				LSN_FORMAT_ARGS(NvwalRingDurable(&NvwalServerRing)));
+	NvwalReport(WARNING, err);
+}
+
+/* Has recovery, now at the end of the files, seen all that the ring ever held? */
+bool
+NvwalMayPromote(void)
+{
+	return !stranded;
 }

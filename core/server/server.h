@@ -24,6 +24,12 @@ typedef struct NvwalCtlData
 	NvwalShared ring;
 	pg_atomic_uint64 ring_full_waits;
 	ProcNumber drainer; /* INVALID_PROC_NUMBER if none is running */
+	pg_atomic_uint64 last_drain_time;
+	pg_atomic_uint32 missing; /* see watch.c */
+	volatile bool stopping;
+
+	/* The ring has held the WAL from here on, and only we write it; under NvwalDrainLock */
+	XLogRecPtr own_since;
 
 	/* Fixed at start-up */
 	uint64 backup_label;
@@ -36,6 +42,12 @@ typedef struct NvwalCtlData
 /* startup.c */
 extern PGDLLIMPORT NvwalRing NvwalServerRing;
 extern PGDLLIMPORT NvwalCtlData *NvwalCtl;
+
+static inline bool
+NvwalRingIsMissing(void)
+{
+	return __atomic_load_n(&NvwalCtl->missing.value, __ATOMIC_SEQ_CST);
+}
 
 /* buffers.c */
 extern void NvwalUnmapBuffers(void);
@@ -51,10 +63,24 @@ pg_noreturn extern void NvwalThrow(const NvwalError *err);
 /* pg_wal.c */
 extern NvwalSegments NvwalStartupSegments(void);
 extern NvwalSegments NvwalRunningSegments(void);
+extern bool NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError *err);
 extern void NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary);
 
 /* drain.c */
-extern void NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary);
+extern bool NvwalDrainEverything(NvwalError *err);
+extern void NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over_rdma);
+
+/* failure.c */
+extern bool NvwalNoteDrain(bool ok, const NvwalError *err);
+extern void NvwalFailOrWait(NvwalError *err, bool first);
+
+/* recovery.c */
+extern void NvwalStrand(NvwalError *err);
+
+/* watch.c */
+extern void NvwalRequireIntactRing(void);
+extern void NvwalWatchRing(void);
+extern void NvwalCloseChangedRing(void);
 
 /* drainer.c */
 extern void NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable);

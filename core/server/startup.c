@@ -10,6 +10,7 @@
 
 #include "access/xlog.h"
 #include "common/controldata_utils.h"
+#include "core/ring/trouble.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
@@ -48,6 +49,7 @@ static void
 begin_using_ring(const NvwalClaim *claim)
 {
 	NvwalMediumAskForHugePages(&NvwalServerRing.medium);
+	NvwalClearTrouble(&NvwalServerRing);
 
 	NvwalCtl->backup_label = claim->says.backup_label;
 	NvwalCtl->recovered_from = claim->recovered_from;
@@ -81,6 +83,7 @@ settle_ownership(void)
 	NvwalError err;
 
 	NvwalServerRing.shared = &NvwalCtl->ring;
+	NvwalCloseChangedRing();
 	if (!NvwalClaimRing(&NvwalServerRing, &claim, &err))
 		NvwalReport(FATAL, &err);
 	if (ring_path != NULL)
@@ -98,6 +101,9 @@ NvwalShmemInit(void)
 	NvwalCtl = ShmemInitStruct("nvwal", sizeof(NvwalCtlData), &found);
 	memset(NvwalCtl, 0, sizeof(NvwalCtlData));
 	pg_atomic_init_u64(&NvwalCtl->ring_full_waits, 0);
+	pg_atomic_init_u64(&NvwalCtl->last_drain_time, 0);
+	pg_atomic_init_u32(&NvwalCtl->missing, false);
+	NvwalCtl->own_since = PG_UINT64_MAX;
 	NvwalCtl->drainer = INVALID_PROC_NUMBER;
 	NvwalConnectionsShmemInit();
 	NvwalHintsShmemInit();

@@ -6,13 +6,16 @@
 
 #include "access/xlog_internal.h"
 #include "catalog/pg_authid_d.h"
+#include "catalog/pg_type_d.h"
 #include "core/ring/forgotten.h"
+#include "core/ring/trouble.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/json.h"
+#include "utils/timestamp.h"
 
 static void
 append_name(StringInfo json, const char *name)
@@ -45,6 +48,22 @@ append_lsn(StringInfo json, const char *name, XLogRecPtr value)
 				XLogRecPtrIsInvalid(value) ? NULL : psprintf("%X/%X", LSN_FORMAT_ARGS(value)));
 }
 
+static void
+append_bool(StringInfo json, const char *name, bool value)
+{
+	append_name(json, name);
+	appendStringInfoString(json, value ? "true" : "false");
+}
+
+static void
+append_time(StringInfo json, const char *name, TimestampTz value)
+{
+	append_text(json, name,
+				value == 0
+					? NULL
+					: JsonEncodeDateTime(NULL, TimestampTzGetDatum(value), TIMESTAMPTZOID, NULL));
+}
+
 static const char *
 transport_name(const NvwalConnection *connection)
 {
@@ -67,6 +86,7 @@ append_ring(StringInfo json)
 	NvwalConnection incoming = NvwalConnectionGet(0);
 	XLogRecPtr drained = NvwalRingDrained(ring);
 	XLogRecPtr durable = NvwalRingDurable(ring);
+	NvwalTrouble trouble = NvwalReadTrouble(ring);
 
 	appendStringInfoChar(json, '{');
 	append_text(json, "path", if_privileged(ring->medium.path));
@@ -78,6 +98,12 @@ append_ring(StringInfo json)
 	append_lsn(json, "drained", Min(drained, durable));
 	append_number(json, "ring_full_waits", pg_atomic_read_u64(&NvwalCtl->ring_full_waits));
 	append_text(json, "transport", transport_name(&incoming));
+	append_time(json, "last_drain_time",
+				(TimestampTz) pg_atomic_read_u64(&NvwalCtl->last_drain_time));
+	append_bool(json, "drain_failing", trouble.failing);
+	append_text(json, "last_drain_error", if_privileged(trouble.message));
+	append_time(json, "last_drain_error_time", trouble.time);
+	append_bool(json, "missing", NvwalRingIsMissing());
 	appendStringInfoChar(json, '}');
 }
 
@@ -125,6 +151,8 @@ show_nvwal_status(void)
 		if (connection.pid != 0)
 			append_connection(&json, &connection);
 	}
-	appendStringInfo(&json, "], \"forgotten\": %s}", NvwalHasForgotten(XLOGDIR) ? "true" : "false");
+	appendStringInfoChar(&json, ']');
+	append_bool(&json, "forgotten", NvwalHasForgotten(XLOGDIR));
+	appendStringInfoChar(&json, '}');
 	return json.data;
 }

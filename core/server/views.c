@@ -27,7 +27,10 @@ static const View views[] = {
 	{"pg_stat_nvwal",
 	 "path pg_catalog.text, medium pg_catalog.text, mode pg_catalog.text, size bigint, "
 	 "timeline bigint, durable pg_catalog.pg_lsn, drained pg_catalog.pg_lsn, "
-	 "ring_full_waits bigint, transport pg_catalog.text"},
+	 "ring_full_waits bigint, transport pg_catalog.text, "
+	 "last_drain_time pg_catalog.timestamptz, drain_failing boolean, "
+	 "last_drain_error pg_catalog.text, last_drain_error_time pg_catalog.timestamptz, "
+	 "missing boolean"},
 	{"pg_stat_nvwal_connections",
 	 "pid integer, direction pg_catalog.text, transport pg_catalog.text, "
 	 "rdma_method pg_catalog.text, wal_bytes bigint, rdma_batches bigint, rdma_acks bigint, "

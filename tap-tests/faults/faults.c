@@ -5,6 +5,7 @@
  * A fault is on while a file of its name is in the directory $NVWAL_FAULTS:
  *
  *	  disk_full		writes to files in pg_wal fail with ENOSPC
+ *	  wal_room		holds the size in MB of pg_wal's disk, beyond which no file grows
  *	  sync_fails	fdatasync of those files fails with EIO
  *	  sync_hangs	it does not return
  *	  shutdowns		holds the unsafe shutdown count that libpmem2 reports
@@ -13,6 +14,7 @@
  *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
  *	  heavy_sleeper	replay's sleeps have no time-out
  */
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <libpmem2.h>
@@ -22,6 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -62,16 +65,44 @@ fails(int fd, const char *name, int error)
 	return true;
 }
 
+/* For a server, whose working directory has pg_wal. */
+static off_t
+wal_size(void)
+{
+	DIR *directory = opendir("pg_wal");
+	off_t size = 0;
+	struct stat st;
+
+	for (struct dirent *entry; directory != NULL && (entry = readdir(directory)) != NULL;)
+	{
+		if (fstatat(dirfd(directory), entry->d_name, &st, 0) == 0)
+			size += st.st_size;
+	}
+	if (directory != NULL)
+		closedir(directory);
+	return size;
+}
+
+static bool
+has_no_room(int fd, off_t offset)
+{
+	struct stat st;
+
+	return fails(fd, "disk_full", ENOSPC) ||
+		(fault("wal_room") >= 0 && fstat(fd, &st) == 0 && offset >= st.st_size &&
+		 wal_size() >= fault("wal_room") << 20 && fails(fd, "wal_room", ENOSPC));
+}
+
 ssize_t
 pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
-	return fails(fd, "disk_full", ENOSPC) ? -1 : REAL(pwrite)(fd, buf, n, offset);
+	return has_no_room(fd, offset) ? -1 : REAL(pwrite)(fd, buf, n, offset);
 }
 
 ssize_t
 pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 {
-	return fails(fd, "disk_full", ENOSPC) ? -1 : REAL(pwritev)(fd, iovec, count, offset);
+	return has_no_room(fd, offset) ? -1 : REAL(pwritev)(fd, iovec, count, offset);
 }
 
 int

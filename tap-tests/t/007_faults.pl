@@ -32,6 +32,8 @@ $node->sql('CREATE TABLE t (n int)');
 my $load = $node->start_load;
 $load->wait_for_commits(1);
 with_fault(disk_full => '', sub {
+	$node->wait_for_log(qr/No space left on device\n.*waits until there is room/);
+	$node->stop('fast', fail_ok => 1);
 	wait_for_exit(qr/PANIC: .*could not write to file "pg_wal.*No space left on device/);
 	$node->refuses_to_start(qr/No space left on device/, 'with pg_wal and the ring full, the cause is in the log');
 });
@@ -83,7 +85,7 @@ for my $event (sub { $node->sql('SELECT pg_switch_wal()'); $node->write_wal(1) }
 		my $offset = -s $standby->logfile;
 
 		$event->();
-		$standby->wait_for_log(qr/startup\[\d+\] ERROR: .*No space left on device/, $offset);
+		$standby->wait_for_log(qr/startup\[\d+\] WARNING: .*No space left on device/, $offset);
 		is($standby->sql('SELECT count(*) FROM t'), 2, 'a standby with a full disk goes on answering');
 	}, $standby_faults);
 }
