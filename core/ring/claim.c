@@ -30,14 +30,6 @@ note_undrained(const NvwalRing *ring, NvwalClaim *claim)
 	claim->shutdowns_unread = NvwalShutdownsUnread(ring);
 }
 
-/* Get the WAL out of the directory's own ring. */
-static bool
-resume(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
-{
-	note_undrained(ring, claim);
-	return NvwalReleaseRing(ring, claim->segments, err) && check_rest_of_ring(ring, claim, err);
-}
-
 /* Record a new owner, with a new token, in a ring that is not active. */
 bool
 NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_identifier,
@@ -81,11 +73,25 @@ renew(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 		NvwalRingSeal(ring, err);
 }
 
+/* Get the WAL out of the directory's own ring, and go on to use it. */
+bool
+NvwalFinishClaim(NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
+{
+	return NvwalReleaseRing(ring, claim->segments, err) && check_rest_of_ring(ring, claim, err) &&
+		NvwalRingResize(ring, claim->capacity, err) && renew(ring, claim, err);
+}
+
 static bool
 carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
-	if (NvwalIsRefusal(verdict) || (verdict == NVWAL_GO_DRAIN && !resume(ring, claim, err)))
+	if (NvwalIsRefusal(verdict))
 		return false;
+	if (verdict == NVWAL_GO_DRAIN)
+	{
+		note_undrained(ring, claim);
+		claim->unfinished = claim->drains_later;
+		return claim->unfinished || NvwalFinishClaim(ring, claim, err);
+	}
 	return (verdict == NVWAL_GO_FORMAT ? NvwalRingFormat(ring, claim->capacity, err)
 									   : NvwalRingResize(ring, claim->capacity, err)) &&
 		renew(ring, claim, err);
@@ -94,7 +100,7 @@ carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *
 /*
  * Take the ring for a directory, or see that it can do without one.  On success
  * the files hold all the WAL there is, and the ring is clean and of the wanted
- * capacity.
+ * capacity; unless the claim is unfinished.
  *
  * The caller zeroes "ring" before its first use, and provides ring->shared.
  */

@@ -8,6 +8,7 @@
 #include "core/ring/ownership.h"
 
 extern bool NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err);
+extern bool NvwalFinishClaim(NvwalRing *ring, const NvwalClaim *claim, NvwalError *err);
 extern bool NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err);
 extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments,
 							   uint64 backup_label, NvwalError *err);

@@ -41,10 +41,12 @@ typedef struct NvwalClaim
 	uint64 system_identifier; /* 0 if any will do */
 	uint64 capacity;		  /* 0 for that of the ring that is there, or the default */
 	bool emulate;
-	uint32 facts; /* the caller starts it off with what only it knows */
+	bool drains_later; /* the caller will call NvwalFinishClaim() if need be */
+	uint32 facts;	   /* the caller starts it off with what only it knows */
 
 	/* Results */
 	NvwalDirectory says;
+	bool unfinished;			   /* there is a ring to drain, and nothing has been changed yet */
 	TimeLineID recovered_timeline; /* the WAL that had to be drained, if any */
 	XLogRecPtr recovered_from;
 	XLogRecPtr recovered_to;

@@ -107,8 +107,11 @@ NvwalDrainerMain(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
-		NvwalWatchRing();
-		NvwalDrainWAL(PG_UINT64_MAX);
+		if (!NvwalCtl->claiming)
+		{
+			NvwalWatchRing();
+			NvwalDrainWAL(PG_UINT64_MAX);
+		}
 		pgstat_report_wal(false);
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

@@ -34,7 +34,7 @@ extern PGDLLIMPORT bool NvwalDirect;  /* and the WAL buffers are its pages */
 extern Size NvwalShmemSize(void); /* this and the next also without a ring */
 extern void NvwalShmemInit(void);
 extern void NvwalDetach(void);
-extern void NvwalLogStartup(void);
+extern void NvwalStartup(void);
 extern bool NvwalIsRingFile(const struct stat *st);
 
 /* core/server/buffers.c */

@@ -26,6 +26,7 @@ typedef struct NvwalCtlData
 	ProcNumber drainer; /* INVALID_PROC_NUMBER if none is running */
 	pg_atomic_uint64 last_drain_time;
 	pg_atomic_uint32 missing; /* see watch.c */
+	volatile bool claiming;	  /* the startup process has the ring to itself */
 	volatile bool stopping;
 
 	/* The ring has held the WAL from here on, and only we write it; under NvwalDrainLock */
@@ -33,9 +34,6 @@ typedef struct NvwalCtlData
 
 	/* Fixed at start-up */
 	uint64 backup_label;
-	XLogRecPtr recovered_from;
-	XLogRecPtr recovered_to;
-	bool shutdowns_unread;
 	NvwalSeam high_water;
 } NvwalCtlData;
 

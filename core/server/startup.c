@@ -3,25 +3,38 @@
  *	  Claiming the ring when the server starts.
  *
  * The postmaster claims the ring as it creates shared memory, and again after
- * each crash, so its children inherit the mapping and the lock.  The claim
- * drains the ring: recovery then finds all the WAL in files, as it expects.
+ * each crash, so its children inherit the mapping and the lock.  After a
+ * crash the ring is drained: recovery then finds all the WAL in files, as it
+ * expects.  That can take long, so it is left to the startup process, while the
+ * postmaster answers clients.  But only the postmaster can map another size.
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xlog.h"
 #include "common/controldata_utils.h"
+#include "core/ring/drain.h"
+#include "core/ring/records.h"
 #include "core/ring/trouble.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
 #include "miscadmin.h"
+#include "postmaster/startup.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
+#include "utils/timestamp.h"
 
 bool NvwalEnabled = false;
 bool NvwalDirect = false;
 NvwalRing NvwalServerRing;
 NvwalCtlData *NvwalCtl = NULL;
+
+/* The startup process inherits these. */
+static ControlFileData control;
+static NvwalSegments segments;
+static NvwalClaim claim;
 
 Size
 NvwalShmemSize(void)
@@ -45,18 +58,89 @@ detach_at_exit(int code, Datum arg)
 	NvwalDetach();
 }
 
-static void
-begin_using_ring(const NvwalClaim *claim)
+static bool
+drain_with_progress(NvwalError *err)
 {
+	const NvwalRing *ring = &NvwalServerRing;
+	TimestampTz began = GetCurrentTimestamp();
+	TimestampTz reported = began;
+	bool ok = NvwalRingCollect(ring, err);
+
+	while (ok && NvwalRingDrained(ring) < NvwalRingDurable(ring))
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		if (log_startup_progress_interval > 0 &&
+			TimestampDifferenceExceeds(reported, now, log_startup_progress_interval))
+		{
+			ereport(LOG,
+					errmsg("draining the ring, elapsed time: %.2f s, current LSN: %X/%X, "
+						   "end LSN: %X/%X",
+						   (double) (now - began) / USECS_PER_SEC,
+						   LSN_FORMAT_ARGS(NvwalRingDrained(ring)),
+						   LSN_FORMAT_ARGS(NvwalRingDurable(ring))));
+			reported = now;
+		}
+		ok = NvwalDrainStep(ring, &segments, err);
+	}
+	return ok;
+}
+
+/* A standby can replay without its newest WAL, which may make the room for it. */
+static bool
+may_start_undrained(const NvwalError *err)
+{
+	return NvwalIsOutOfRoom(err) && AmStartupProcess() && access(STANDBY_SIGNAL_FILE, F_OK) == 0 &&
+		!(NvwalCtl->ring.state.flags & NVWAL_PRIMARY);
+}
+
+static void
+finish_claim(void)
+{
+	NvwalRing *ring = &NvwalServerRing;
+	NvwalError err;
+
+	if (drain_with_progress(&err))
+	{
+		if (!NvwalFinishClaim(ring, &claim, &err))
+			NvwalReport(FATAL, &err);
+		NvwalCtl->high_water = NvwalCtl->ring.state.high_water;
+	}
+	else if (may_start_undrained(&err))
+	{
+		NvwalNoteDrain(false, &err);
+		NvwalStrand(&err);
+		claim.recovered_to = NvwalRingDrained(ring);
+		if (NvwalCtl->high_water.position < NvwalRingDurable(ring))
+			NvwalCtl->high_water = (NvwalSeam){.position = NvwalRingDurable(ring),
+											   .timeline = NvwalRingTimeline(ring)};
+	}
+	else
+		NvwalReport(FATAL, &err);
+	pg_write_barrier();
+	NvwalCtl->claiming = false;
+}
+
+static bool
+needs_new_mapping(void)
+{
+	const NvwalMedium *medium = &NvwalServerRing.medium;
+
+	return NvwalServerRing.capacity != claim.capacity ||
+		(!medium->is_device && medium->length != NVWAL_HEADER_SIZE + claim.capacity);
+}
+
+static void
+begin_using_ring(void)
+{
+	NvwalCtl->backup_label = claim.says.backup_label;
+	NvwalCtl->high_water = NvwalCtl->ring.state.high_water;
+	NvwalCtl->claiming = claim.unfinished;
+	if (claim.unfinished && needs_new_mapping())
+		finish_claim();
+
 	NvwalMediumAskForHugePages(&NvwalServerRing.medium);
 	NvwalClearTrouble(&NvwalServerRing);
-
-	NvwalCtl->backup_label = claim->says.backup_label;
-	NvwalCtl->recovered_from = claim->recovered_from;
-	NvwalCtl->recovered_to = claim->recovered_to;
-	NvwalCtl->shutdowns_unread = claim->shutdowns_unread;
-	NvwalCtl->high_water = NvwalCtl->ring.state.high_water;
-
 	if (!NvwalEnabled)
 		on_proc_exit(detach_at_exit, 0);
 	NvwalEnabled = true;
@@ -67,30 +151,33 @@ begin_using_ring(const NvwalClaim *claim)
 static void
 settle_ownership(void)
 {
+	static char *ring_path;
 	bool crc_ok; /* LocalProcessControlFile() has checked it */
-	ControlFileData *control = get_controlfile(DataDir, &crc_ok);
-	NvwalSegments segments = NvwalStartupSegments();
-	char *ring_path = nvwal_path[0] != '\0' ? make_absolute_path(nvwal_path) : NULL;
-	NvwalClaim claim = {
+	ControlFileData *copy = get_controlfile(DataDir, &crc_ok);
+	NvwalError err;
+
+	control = *copy;
+	pfree(copy);
+	if (ring_path == NULL && nvwal_path[0] != '\0')
+		ring_path = make_absolute_path(nvwal_path);
+	segments = NvwalStartupSegments();
+	claim = (NvwalClaim){
 		.data_directory = DataDir,
-		.control = control,
-		.system_identifier = control->system_identifier,
+		.control = &control,
+		.system_identifier = control.system_identifier,
 		.segments = &segments,
 		.ring_path = ring_path,
 		.capacity = nvwal_size * NVWAL_MB,
 		.emulate = nvwal_emulate,
+		.drains_later = true,
 	};
-	NvwalError err;
 
 	NvwalServerRing.shared = &NvwalCtl->ring;
 	NvwalCloseChangedRing();
 	if (!NvwalClaimRing(&NvwalServerRing, &claim, &err))
 		NvwalReport(FATAL, &err);
 	if (ring_path != NULL)
-		begin_using_ring(&claim);
-
-	free(ring_path);
-	pfree(control);
+		begin_using_ring();
 }
 
 void
@@ -113,9 +200,10 @@ NvwalShmemInit(void)
 		settle_ownership();
 }
 
-/* Called by the startup process, whose messages reach the logging collector. */
+/* Called by the startup process, before it reads any WAL.  Its messages reach the logging
+ * collector. */
 void
-NvwalLogStartup(void)
+NvwalStartup(void)
 {
 	const NvwalMedium *medium = &NvwalServerRing.medium;
 	int elevel = IsPostmasterEnvironment ? LOG : NOTICE;
@@ -133,17 +221,18 @@ NvwalLogStartup(void)
 		ereport(WARNING, errmsg("ring \"%s\" is on emulated persistent memory", medium->path),
 				errdetail("A power cut or reboot can lose commits and corrupt the cluster."),
 				errhint("Use nvwal_emulate only for trials."));
-	if (NvwalCtl->shutdowns_unread)
+	if (claim.shutdowns_unread)
 		ereport(WARNING,
 				errmsg("could not read the unsafe shutdown count of ring \"%s\"", medium->path),
 				errdetail(
 					"If the platform failed to save the ring, the newest commits may be missing."),
 				errhint("Check the modules with \"ndctl list --dimms --health\"."));
-	if (NvwalCtl->recovered_from < NvwalCtl->recovered_to)
+	if (NvwalCtl->claiming)
+		finish_claim();
+	if (claim.recovered_from < claim.recovered_to)
 		ereport(elevel,
 				errmsg("drained WAL from %X/%X to %X/%X out of the ring",
-					   LSN_FORMAT_ARGS(NvwalCtl->recovered_from),
-					   LSN_FORMAT_ARGS(NvwalCtl->recovered_to)));
+					   LSN_FORMAT_ARGS(claim.recovered_from), LSN_FORMAT_ARGS(claim.recovered_to)));
 }
 
 bool

@@ -23,7 +23,10 @@ sub prepare ($node)
 # The next record needs a segment that cannot be made.
 sub fill ($node, $faults)
 {
-	$node->safe_psql('postgres', "CHECKPOINT; SELECT pg_logical_emit_message(false, '', '')");
+	my $current = $node->safe_psql('postgres',
+		"CHECKPOINT; SELECT pg_walfile_name(pg_logical_emit_message(false, '', ''))");
+
+	unlink grep { m{/(\w{24})$} && $1 gt $current } glob $node->data_dir . '/pg_wal/*';
 	$faults->on(wal_room => 0);
 	$node->safe_psql('postgres', 'SELECT pg_switch_wal()');
 	return;
@@ -96,5 +99,22 @@ $faults->off('wal_room');
 my $segment = $node->sql('INSERT INTO t VALUES (5) RETURNING pg_walfile_name(pg_current_wal_insert_lsn())');
 $node->wait_until("last_archived_wal >= '$segment' FROM pg_stat_archiver");
 is($node->sql('CHECKPOINT; SELECT pg_postmaster_start_time()'), $started, 'archiving and checkpoints resume');
+
+# A slow disk makes the drain at a start take long.
+$faults->on('wal_room', 0);
+$node->configure(archive_timeout => 0, log_startup_progress_interval => '1ms')->reload;
+$node->write_wal(4);
+$node->crash;
+$faults->off('wal_room');
+$faults->on('sync_hangs');
+$offset = -s $node->logfile;
+start_with_faults($node, sub { system_or_bail('pg_ctl', 'start', '--no-wait', -D => $node->data_dir, -l => $node->logfile) });
+$node->wait_for_log(qr/using ring/, $offset);
+$node->_update_pid(1);
+command_checks_all([ 'pg_isready', -d => $node->connstr ], 1, [qr/rejecting connections/], [],
+	'the server answers while it drains at a start');
+$faults->off('sync_hangs');
+$node->wait_for_log(qr/ready to accept connections/, $offset);
+ok($node->log_contains(qr/draining the ring, elapsed time: .* current LSN/, $offset), 'and reports its progress');
 
 done_testing();

@@ -11,13 +11,13 @@ use PostgreSQL::Test::Utils;
 our @EXPORT_OK = qw(start_with_faults);
 
 # Start a node, stock or not, and return its faults.  They outlast a restart by this.
-sub start_with_faults ($node)
+sub start_with_faults ($node, $start = sub { $node->start })
 {
 	my $self = $node->{faults} //= bless { directory => PostgreSQL::Test::Utils::tempdir() }, __PACKAGE__;
 
 	local $ENV{NVWAL_FAULTS} = $self->{directory};
 	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
-	$node->start;
+	$start->();
 	return $self;
 }
 
