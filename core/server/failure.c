@@ -49,8 +49,10 @@ NvwalRequireRoom(void)
 	if (NvwalReadTrouble(&NvwalServerRing).failing)
 		NvwalDrainWAL(PG_UINT64_MAX);
 
+	/* A segment that the drain has begun is for the drain to miss. */
 	XLByteToSeg(GetXLogInsertRecPtr(), segno, wal_segment_size);
-	if (!NvwalCreateSegment(GetWALInsertionTimeLine(), segno, &err))
+	if (NvwalRingDrained(&NvwalServerRing) <= segno * wal_segment_size &&
+		!NvwalCreateSegment(GetWALInsertionTimeLine(), segno, &err))
 		NvwalThrow(&err);
 }
 

@@ -2,7 +2,8 @@
 #
 # A primary is cut under load, as it shuts down and as it starts.  Then it gets
 # a synchronous standby; both are cut, and the standby takes over, to be cut in
-# its turn.  This goes on until there have been $CUTS cuts.  $SEED fixes every
+# its turn.  Before some cuts a disk fills, or someone meddles with a file.
+# This goes on until there have been $CUTS cuts.  $SEED fixes every
 # choice that is made here, though not how the server's processes interleave.
 
 use v5.36;
@@ -88,6 +89,47 @@ sub cut_primary ($primary, $synchronous_commit, %next_settings)
 	return;
 }
 
+# Each runs beside the clients, which a full disk may turn away, up to the cut.
+my %TROUBLE = (
+	'with a full disk' => sub ($node) { $node->fill_disk },
+	'after a full disk' => sub ($node) {
+		$node->fill_disk;
+		$node->make_room;
+		$node->sql('CHECKPOINT');
+	},
+	'with its ring deleted' => sub ($node) {
+		$node->delete_ring;
+		$node->fail_after(some_steps('load'));
+		$node->run_until;
+	});
+
+# The server restores the segment that it is filling, or else we have to.
+sub move_segment ($primary)
+{
+	my $write = "SELECT pg_walfile_name(pg_logical_emit_message(false, '', '', flush => true))";
+	my $path = $primary->data_dir . '/pg_wal/' . $primary->sql($write);
+
+	rename $path, "$path.moved" or die "$path: $!\n";
+	$primary->psql('postgres', $write);
+	-e $path ? unlink "$path.moved" : rename "$path.moved", $path;
+	return;
+}
+
+sub cut_in_trouble ($primary)
+{
+	my $trouble = one_of(sort keys %TROUBLE);
+
+	move_segment($primary);
+	$ledger->start_clients($primary, 'local');
+	$TROUBLE{$trouble}->($primary);
+	cut($primary, "of a primary $trouble");
+	$primary->make_room;
+	$ledger->collect;
+	recover($primary);
+	verify($primary, "a primary recovers $trouble");
+	return;
+}
+
 sub cut_shutdown ($primary)
 {
 	$primary->fail_after(some_steps('shutdown'));
@@ -103,6 +145,11 @@ sub cut_shutdown ($primary)
 sub cut_both ($primary, $standby)
 {
 	$ledger->start_clients($primary, 'on');
+	if (rand() < 0.3)
+	{
+		$standby->fill_disk;
+		$standby->make_room;
+	}
 	$standby->fail_after(some_steps('load'));
 	while (1)
 	{
@@ -162,6 +209,7 @@ sub run ()
 	{
 		# The drain's own syncs must not depend on the setting "fsync".
 		cut_primary($primary, 'local', fsync => $_) for qw(off off on);
+		cut_in_trouble($primary);
 		cut_shutdown($primary) if $failovers % 2 == 0;
 		$primary = fail_over($primary);
 	}

@@ -4,7 +4,7 @@
 CUT_SERVERS := tap-tests/powercut/cut-servers
 
 simulators: all
-	@$(NVWAL_MAKE) programs/powercut/explore programs/powercut/preload.so
+	@$(NVWAL_MAKE) programs/powercut/explore programs/powercut/preload.so faults
 
 check-powercut: check-powercut-ring check-powercut-server check-powercut-ringless ## Cut the power of the ring code at every step, and of real servers, with their rings and without (SEED=N)
 

@@ -40,29 +40,31 @@ CHECKPOINT;
 INSERT INTO t VALUES (1);
 BEGIN; INSERT INTO t VALUES (2); PREPARE TRANSACTION 'two';
 SQL
-my $drained = $node->stat_nvwal('drained');
+is($node->stat_nvwal('drained < durable'), 't', 'a commit and a PREPARE are only in the ring');
 $node->sql("COMMIT PREPARED 'two'");
 like(
 	$node->sql("SELECT data FROM pg_logical_slot_get_changes('slot', NULL, NULL)"),
 	qr/n\[integer\]:1\n.*n\[integer\]:2\nCOMMIT/s,
 	'two-phase commit and logical decoding read the WAL');
-is($node->stat_nvwal('drained'), $drained, 'from the ring, without draining it');
 
 # The reader starts in a file, goes on in the ring, and crosses a segment there.
-$node->write_wal(20);
-is( $node->sql(
-		"SELECT count(*) FROM pg_logical_slot_get_changes('slot', NULL, NULL) WHERE data LIKE 'message%'"
-	),
-	20 * 16,
-	'a reader follows the WAL into a segment that has no file yet');
-is($node->stat_nvwal('drained'), $drained, 'still without draining it');
+my $received = PostgreSQL::Test::Utils::tempdir();
+$node->sql("SELECT pg_create_physical_replication_slot('reader', true)");
+my $drained = $node->stat_nvwal('drained');
+my $end = $node->write_wal(20);
+$node->sql('INSERT INTO t VALUES (3)');
+system_or_bail('pg_receivewal', '--no-sync', '--slot=reader', "--endpos=$end", -D => $received, -d => $node->connstr);
+rename $_, s/\.partial$//r for glob "$received/*.partial";
+my ($records) = run_command([ 'pg_waldump', "--path=$received", "--start=$drained", "--end=$end", '--rmgr=LogicalMessage' ]);
+is(scalar(() = $records =~ /^rmgr/mg), 20 * 16, 'a reader follows the WAL into a segment that has no file yet');
+is($node->stat_nvwal('drained'), $drained, 'without draining it');
 
 $segment = $node->sql("SELECT pg_walfile_name('$drained')");
 $node->crash;
 $node->start;
 archived_ok($segment, 'a segment that start-up finishes is archived');
 
-$node->sql("SELECT pg_drop_replication_slot('slot')");
+$node->sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
 $node->configure(
 	max_worker_processes => 1,
 	nvwal_size => '2MB',
@@ -93,7 +95,7 @@ command_fails_like(
 
 is( join(' ', map { /^(Nvwal\w+)$/ } split /\n/,
 		do { $node->start; $node->sql('SELECT name FROM pg_wait_events ORDER BY name COLLATE "C"') }),
-	'NvwalDrain NvwalDrainSync NvwalDrainWrite NvwalDrainerMain NvwalFlush NvwalRdmaSetup NvwalRingFlush',
+	'NvwalDrain NvwalDrainRetry NvwalDrainSync NvwalDrainWrite NvwalDrainerMain NvwalFlush NvwalRdmaSetup NvwalRingFlush',
 	'the waits have wait events');
 
 done_testing();

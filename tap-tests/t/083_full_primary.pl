@@ -61,22 +61,23 @@ for my $sql ('CHECKPOINT', 'SELECT pg_switch_wal()', "SELECT pg_buffercache_evic
 	"SELECT pg_logical_slot_peek_changes('s', NULL, NULL)", "SELECT pg_ls_dir('pg_wal')",
 	"SELECT pg_backup_start('b', true)")
 {
-	like(error_of($node, $sql), qr/ERROR: .*$FULL/s, "an error: $sql");
+	like(error_of($node, $sql), qr/ERROR: .*(?:$FULL|checkpoint request failed)/, "an error: $sql");
 }
 is($node->sql('INSERT INTO t VALUES (2); SELECT count(*) FROM t'), 2, 'commits go on');
 like($node->stat_nvwal('drain_failing, last_drain_error_time > last_drain_time, last_drain_error'),
 	qr/^t\|t\|.*$FULL/, 'the view shows the failure');
 
 # These come to the drain in a critical section.  The last finds the ring full.
-$node->sql("BEGIN; INSERT INTO t VALUES (3); PREPARE TRANSACTION 'p'; DELETE FROM truncated");
+$node->sql("DELETE FROM truncated; BEGIN; INSERT INTO t VALUES (3); PREPARE TRANSACTION 'p'");
 my @waiting;
-for my $sql ('DROP TABLE dropped', "COMMIT PREPARED 'p'", 'VACUUM truncated',
+for my $sql ('VACUUM truncated', 'DROP TABLE dropped', "COMMIT PREPARED 'p'",
 	"SELECT pg_logical_emit_message(true, '', repeat('x', 9 << 20)) IS NOT NULL")
 {
 	push @waiting, $node->background_psql('postgres');
+	my $pid = $waiting[-1]->query_safe('SELECT pg_backend_pid()');
 	$waiting[-1]->query_until(qr/go/, "SET client_min_messages = error;\n\\echo go\n$sql;\n");
-	$node->wait_until('count(*) = ' . @waiting . " FROM pg_stat_activity WHERE wait_event = 'NvwalDrainRetry'");
-	pass("a wait: $sql");
+	ok($node->poll_query_until('postgres', "SELECT wait_event = 'NvwalDrainRetry' FROM pg_stat_activity WHERE pid = $pid"),
+		"a wait: $sql");
 }
 $faults->off('wal_room');
 for my $session (@waiting)

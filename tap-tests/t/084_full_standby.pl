@@ -80,6 +80,7 @@ $faults->off('wal_room');
 $faults->on(wal_room => 0);
 $primary->write_wal(1) until $standby->stat_nvwal('drain_failing AND durable - drained > 3e6') eq 't';
 $standby->sql('CHECKPOINT');
+$standby->wait_until('NOT drain_failing FROM pg_stat_nvwal');
 catches_up($standby, 'a restartpoint recycles segments for the drain');
 
 # The ring alone has the last commit, and no restartpoint can make room for it.

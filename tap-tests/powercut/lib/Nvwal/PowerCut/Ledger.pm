@@ -91,7 +91,7 @@ sub collect ($self)
 
 	(delete $self->{pgbench})->finish;
 	my $output = slurp_file("$self->{directory}/output");
-	croak "a client has failed:\n$output" if $output =~ /ERROR:/;
+	croak "a client has failed:\n$output" if $output =~ /ERROR:(?!.*No space left on device)/;
 
 	for my $log (glob "$self->{directory}/answers.*")
 	{

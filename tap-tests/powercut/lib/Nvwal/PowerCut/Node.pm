@@ -91,7 +91,8 @@ sub _simulated ($self)
 {
 	return (
 		%ENV,
-		LD_PRELOAD => "$ENV{NVWAL_TEST_PROGRAMS}/powercut/preload.so",
+		LD_PRELOAD => join(' ', map { "$ENV{NVWAL_TEST_PROGRAMS}/$_" } qw(faults.so powercut/preload.so)),
+		NVWAL_FAULTS => $self->_state,
 		PGDATA => $self->data_dir,
 		POWERCUT_STATE => $self->_state);
 }
@@ -147,6 +148,29 @@ sub run_until ($self, $pattern = undef)
 		sleep 0.005;
 	}
 	return $self->_give_up('is stuck');
+}
+
+# Returns once the server has found that out.
+sub fill_disk ($self)
+{
+	my $offset = -s $self->logfile;
+
+	append_to_file($self->_state . '/disk_full', '');
+	$self->wait_for_log(qr/No space left on device/, $offset);
+	return;
+}
+
+sub make_room ($self)
+{
+	return unlink $self->_state . '/disk_full';
+}
+
+# Returns once the server does without it.
+sub delete_ring ($self)
+{
+	unlink $self->ring, $self->_state . '/medium';
+	sleep 0.005 while -e $self->marker;
+	return;
 }
 
 sub is_standby ($self)
