@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "catalog/pg_authid_d.h"
 #include "catalog/pg_type_d.h"
@@ -129,7 +130,8 @@ append_connection(StringInfo json, const NvwalConnection *connection)
 	appendStringInfoChar(json, '}');
 }
 
-/* One array of rows for each view, under the view's name; and core/ring/forgotten.h. */
+/* One array of rows for each view, under the view's name; then what nvwalctl refill asks a source.
+ */
 const char *
 show_nvwal_status(void)
 {
@@ -152,6 +154,8 @@ show_nvwal_status(void)
 			append_connection(&json, &connection);
 	}
 	appendStringInfoChar(&json, ']');
+	append_lsn(&json, "received",
+			   NvwalEnabled && RecoveryInProgress() ? NvwalLastReceived() : InvalidXLogRecPtr);
 	append_bool(&json, "forgotten", NvwalHasForgotten(XLOGDIR));
 	appendStringInfoChar(&json, '}');
 	return json.data;

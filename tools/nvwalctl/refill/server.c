@@ -166,19 +166,14 @@ standby_name(const Link *link)
 	return name == NULL || name[0] != '\0' ? name : "walreceiver";
 }
 
-/*
- * How far a standby has received WAL, by nvwal_status.  The ring has no position
- * after a clean restart, and a direct write may be acknowledged before it shows.
- */
+/* How far a standby has received WAL, by nvwal_status, which any role may read. */
 static XLogRecPtr
 received_by_status(const char *status)
 {
-	static const char key[] = "\"durable\": \"";
-	const char *durable = status != NULL ? strstr(status, key) : NULL;
+	static const char key[] = "\"received\": \"";
+	const char *received = status != NULL ? strstr(status, key) : NULL;
 
-	if (durable == NULL || strstr(status, "\"rdma_method\": \"direct_write\"") != NULL)
-		return InvalidXLogRecPtr;
-	return parse_lsn(durable + strlen(key));
+	return received != NULL ? parse_lsn(received + strlen(key)) : InvalidXLogRecPtr;
 }
 
 /*
