@@ -67,7 +67,7 @@ sub alerts_are ($metrics, $minutes, $waits, $expected, $name)
 }
 
 command_like([ qw(promtool check rules), "$EXAMPLE/alerts.yml" ],
-	qr/4 rules found/, 'the alerts are valid');
+	qr/8 rules found/, 'the alerts are valid');
 
 my $primary = Nvwal::Test::Node->primary(
 	'primary', Nvwal::Test::Node::no_drainer(),
@@ -76,7 +76,11 @@ my $primary = Nvwal::Test::Node->primary(
 	nvwal_emulate => 'off');
 $primary->start;
 $primary->sql('CREATE ROLE watcher LOGIN; CHECKPOINT');
-my $scrape_primary = start_exporter($primary);
+my $scrape_file = start_exporter($primary);
+alerts_are($scrape_file->(), 30, 0, ['NvwalOrdinaryFile'], 'a ring in an ordinary file raises an alert');
+
+# There is no persistent memory here, so from now on the file stands in for it.
+my $scrape_primary = sub { return { $scrape_file->()->%*, pg_nvwal_ordinary_file => 0 } };
 
 my $healthy = $scrape_primary->();
 is($healthy->{pg_nvwal_size_bytes}, 4 << 20, 'a role without privileges reads the size');
@@ -117,5 +121,47 @@ $primary->wait_until('count(*) = 1 FROM pg_stat_nvwal_connections');
 my @counts = map { "pg_nvwal_transport_$_" } qw(tcp_streams rdma_streams fallback);
 is_deeply([ $scrape_primary->()->@{@counts} ],
 	[ 1, 0, 0 ], 'the sender counts the stream, and no fallback');
+
+$standby->stop;
+
+# The exporter's first scrape after a restart is spent on its broken connection.
+sub restart_primary (%settings)
+{
+	$primary->configure(%settings)->restart;
+	$scrape_file->();
+	return wait_until('the exporter reconnects', sub { exists $scrape_file->()->{pg_nvwal_ring_configured} });
+}
+
+# The drainer is what meets a full disk first, and what notices that the ring has gone.
+{
+	local $ENV{NVWAL_FAULTS} = $scratch;
+	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+	restart_primary(max_worker_processes => 2);
+}
+my ($succeeded, $failed) = map { "pg_nvwal_drain_last_${_}_timestamp_seconds" } qw(success error);
+is($scrape_primary->()->{$failed}, 0, 'no drain has failed yet');
+
+my $filled = time;
+append_to_file("$scratch/disk_full", '');
+$primary->sql('CREATE TABLE t (n int)');
+$primary->wait_until('drain_failing FROM pg_stat_nvwal');
+my $failing = $scrape_primary->();
+cmp_ok($failing->{$failed}, '>=', $filled, 'a full pg_wal shows as the last error');
+alerts_are($failing, 2, 0, ['NvwalDrainFailing'], 'and soon raises an alert, with the ring nearly empty');
+
+unlink "$scratch/disk_full";
+$primary->wait_until('NOT drain_failing FROM pg_stat_nvwal');
+my $recovered = $scrape_primary->();
+cmp_ok($recovered->{$succeeded}, '>', $failing->{$failed}, 'with room again, a drain succeeds');
+alerts_are($recovered, 30, 0, [], 'and the alert ends');
+
+unlink $primary->data_dir . '/ring' or die "could not remove the ring: $!";
+$primary->wait_until('missing FROM pg_stat_nvwal');
+alerts_are($scrape_primary->(), 1, 0, ['NvwalRingMissing'], 'a deleted ring raises one at once');
+restart_primary();
+alerts_are($scrape_primary->(), 30, 0, [], 'until a restart makes a new one');
+
+restart_primary(nvwal_path => '');
+alerts_are($scrape_file->(), 30, 0, ['NvwalNoRing'], 'a server without a ring raises only that alert');
 
 done_testing();

@@ -8,4 +8,5 @@ check-patroni: all ## Run three nodes under Patroni and etcd, on loopback, with 
 
 check-examples: all lab-image ## Test the examples for Prometheus, systemd and udev
 	@$(NEED) prometheus prometheus-postgres-exporter systemd udev patroni python3-etcd
+	@$(NVWAL_MAKE) faults
 	@$(UNPRIVILEGED) examples prove --timer --exec tap-tests/run-one tap-tests/examples/*.pl

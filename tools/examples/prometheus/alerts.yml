@@ -3,6 +3,17 @@
 groups:
   - name: nvwal
     rules:
+      - alert: NvwalDrainFailing
+        expr: pg_nvwal_drain_failing == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The ring on {{ $labels.instance }} cannot be drained into pg_wal
+          description: >-
+            pg_stat_nvwal.last_drain_error says why.  If the disk is full, commits will wait once the ring
+            is full too.  Make room there, but delete no WAL; the server then goes on by itself.
+
       - alert: NvwalDrainLag
         expr: pg_nvwal_undrained_bytes / pg_nvwal_size_bytes > 0.5
         for: 2m
@@ -22,6 +33,36 @@ groups:
         annotations:
           summary: Writers on {{ $labels.instance }} keep waiting for room in the ring
           description: Raise nvwal_size to absorb bursts, or put pg_wal on a faster disk.
+
+      - alert: NvwalRingMissing
+        expr: pg_nvwal_ring_missing == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: The ring on {{ $labels.instance }} has been deleted or replaced
+          description: >-
+            Commits now wait for pg_wal.  Find what removed the file, then restart the server cleanly to
+            make a new ring.
+
+      - alert: NvwalNoRing
+        expr: pg_nvwal_ring_configured == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The server on {{ $labels.instance }} runs without a ring
+          description: Commits wait for pg_wal, as in stock PostgreSQL.  Set nvwal_path and restart.
+
+      - alert: NvwalOrdinaryFile
+        expr: pg_nvwal_ordinary_file == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The ring on {{ $labels.instance }} is an ordinary file
+          description: >-
+            Each commit waits for that file's disk.  Check that its file system is mounted, and with the
+            dax option; "nvwalctl check" says what a path is.  Stop the server cleanly before changing either.
 
       - alert: NvwalEmulated
         expr: pg_nvwal_emulated == 1

@@ -7,7 +7,8 @@ pg_nvwal:
     SELECT size AS size_bytes,
            coalesce(durable - drained, 0) AS undrained_bytes,
            ring_full_waits AS ring_full_waits_total,
-           (medium = 'emulated')::int AS emulated
+           (medium = 'emulated')::int AS emulated,
+           (medium = 'file')::int AS ordinary_file
     FROM pg_stat_nvwal
   metrics:
     - size_bytes:
@@ -22,6 +23,42 @@ pg_nvwal:
     - emulated:
         usage: GAUGE
         description: 1 if the ring is not on persistent memory but is treated as if it were
+    - ordinary_file:
+        usage: GAUGE
+        description: 1 if the ring is an ordinary file, so that each commit waits for its disk
+
+# The view has no row on a server without a ring, but this query has.
+pg_nvwal_ring:
+  master: true
+  query: |
+    SELECT count(*) AS configured,
+           count(*) FILTER (WHERE missing) AS missing
+    FROM pg_stat_nvwal
+  metrics:
+    - configured:
+        usage: GAUGE
+        description: 1 if the server was started with a ring
+    - missing:
+        usage: GAUGE
+        description: 1 if the ring's file has been deleted or replaced since
+
+pg_nvwal_drain:
+  master: true
+  query: |
+    SELECT drain_failing::int AS failing,
+           coalesce(date_part('epoch', last_drain_time), 0) AS last_success_timestamp_seconds,
+           coalesce(date_part('epoch', last_drain_error_time), 0) AS last_error_timestamp_seconds
+    FROM pg_stat_nvwal
+  metrics:
+    - failing:
+        usage: GAUGE
+        description: 1 if the last attempt to drain the ring failed
+    - last_success_timestamp_seconds:
+        usage: GAUGE
+        description: When WAL was last drained, or 0
+    - last_error_timestamp_seconds:
+        usage: GAUGE
+        description: When a drain last failed, or 0
 
 pg_nvwal_transport:
   master: true
