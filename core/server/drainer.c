@@ -51,9 +51,11 @@ NvwalDrainerRegister(void)
 	if (max_worker_processes > (max_logical_replication_workers > 0 ? 1 : 0))
 		RegisterBackgroundWorker(&worker);
 	else
-		ereport(LOG, errmsg("there is no background worker slot for the nvwal drainer"),
-				errdetail("Commits will wait whenever the ring is full, and archiving may lag."),
-				errhint("Raise \"max_worker_processes\"."));
+		ereport(
+			LOG, errmsg("there is no background worker slot for the nvwal drainer"),
+			errdetail(
+				"Commits will wait whenever the ring is full, archiving may lag, and it will go unnoticed if the ring is deleted."),
+			errhint("Raise \"max_worker_processes\"."));
 }
 
 /*

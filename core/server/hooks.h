@@ -95,6 +95,9 @@ extern XLogRecPtr NvwalLastReceived(void);
 /* walrecv/stream.c; also without a ring */
 extern void NvwalWrapWalReceiver(void);
 
+/* rdma/server/slotsync.c */
+extern void NvwalAwaitReceived(XLogRecPtr position);
+
 /* rdma/server/walsender.c; also without a ring */
 extern bool NvwalSenderCommand(const char *command);
 extern void NvwalSenderStart(void);

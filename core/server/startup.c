@@ -219,7 +219,7 @@ NvwalStartup(void)
 				: 0);
 	if (medium->kind == NVWAL_MEDIUM_EMULATED)
 		ereport(WARNING, errmsg("ring \"%s\" is on emulated persistent memory", medium->path),
-				errdetail("A power cut or reboot can lose commits and corrupt the cluster."),
+				errdetail("A power cut or reboot loses the ring, and with it the newest commits."),
 				errhint("Use nvwal_emulate only for trials."));
 	if (claim.shutdowns_unread)
 		ereport(WARNING,
