@@ -179,9 +179,18 @@ NvwalExamineDirectory(NvwalClaim *claim, NvwalError *err)
 	return !NvwalIsRefusal(verdict) || NvwalWordRefusal(verdict, NULL, claim, err);
 }
 
+/* In this order, since to read a bad block raises SIGBUS. */
+static bool
+is_sound(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
+{
+	return NvwalCheckShutdowns(ring, err) && NvwalCheckUndrainedBlocks(ring, err) &&
+		(claim->check_wal == NULL ||
+		 claim->check_wal(ring, claim->segments, &claim->intact_end, err));
+}
+
 /* How a loaded ring stands with a directory that needs one. */
 static uint32
-resumption_facts(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
+resumption_facts(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
 
@@ -191,12 +200,12 @@ resumption_facts(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err
 	return FACT(DIRECTORY_BEHIND, NvwalFilesAreBehind(ring, claim->segments, claim->control)) |
 		FACT(DIRECTORY_AHEAD,
 			 claim->control != NULL && NvwalFilesAreAhead(ring, claim->segments, claim->control)) |
-		FACT(UNSOUND, !NvwalCheckShutdowns(ring, err) || !NvwalCheckUndrainedBlocks(ring, err));
+		FACT(UNSOUND, !is_sound(ring, claim, err));
 }
 
 /* Open and load the ring.  Where a fact comes from a failure, "err" is left with its cause. */
 static uint32
-ring_facts(NvwalRing *ring, const NvwalClaim *claim, int open_flags, NvwalError *err)
+ring_facts(NvwalRing *ring, NvwalClaim *claim, int open_flags, NvwalError *err)
 {
 	uint32 facts;
 	bool found;

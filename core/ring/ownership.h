@@ -44,12 +44,17 @@ typedef struct NvwalClaim
 	bool drains_later; /* the caller will call NvwalFinishClaim() if need be */
 	uint32 facts;	   /* the caller starts it off with what only it knows */
 
+	/* NvwalCheckWal(), or NULL to leave the WAL unread: that work grows with the ring. */
+	bool (*check_wal)(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
+					  NvwalError *err);
+
 	/* Results */
 	NvwalDirectory says;
 	bool unfinished;			   /* there is a ring to drain, and nothing has been changed yet */
 	TimeLineID recovered_timeline; /* the WAL that had to be drained, if any */
 	XLogRecPtr recovered_from;
 	XLogRecPtr recovered_to;
+	XLogRecPtr intact_end; /* valid only if check_wal has found damage */
 	bool shutdowns_unread; /* the device no longer says whether it kept that WAL */
 } NvwalClaim;
 

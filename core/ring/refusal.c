@@ -154,6 +154,16 @@ word_fault(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *claim,
 
 	if (claim->says.ring_elsewhere)
 		point_to_ring(claim, err);
+	else if (!XLogRecPtrIsInvalid(claim->intact_end))
+	{
+		/* The check has named a server's ways on. */
+		if (claim->claimant == NVWAL_FOR_FOLDER)
+			NvwalHint(err,
+					  "First " SAVE_HINT " and --force.  Then run \"nvwalctl discard "
+					  "--nvwal-path=PATH --force\", and remove \"%s/%s\": the directory lacks the "
+					  "ring's WAL until the server sends it again.",
+					  claim->data_directory, NVWAL_MARKER_FILE);
+	}
 	else if (verdict == NVWAL_REFUSE_MARKER)
 	{
 		NvwalHint(err, "If \"nvwalctl inspect\" finds this directory's ring, first " SAVE_HINT ".");

@@ -46,7 +46,7 @@ typedef enum NvwalFact
 	NVWAL_FACT_OTHER_TOKEN = 1 << 27,
 	NVWAL_FACT_DIRECTORY_BEHIND = 1 << 28, /* the files lack the WAL that was last drained */
 	NVWAL_FACT_DIRECTORY_AHEAD = 1 << 29,  /* they have WAL that the ring never saw */
-	NVWAL_FACT_UNSOUND = 1 << 30,		   /* an unsafe shutdown, or a bad block in its WAL */
+	NVWAL_FACT_UNSOUND = 1 << 30,		   /* an unsafe shutdown, a bad block, or damaged WAL */
 } NvwalFact;
 
 typedef enum NvwalVerdict

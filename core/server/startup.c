@@ -20,6 +20,7 @@
 #include "core/server/connections.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
+#include "core/wal/intact.h"
 #include "miscadmin.h"
 #include "postmaster/startup.h"
 #include "storage/ipc.h"
@@ -100,6 +101,8 @@ finish_claim(void)
 	NvwalRing *ring = &NvwalServerRing;
 	NvwalError err;
 
+	if (!NvwalCheckWal(ring, &segments, &claim.intact_end, &err))
+		NvwalReport(FATAL, &err);
 	if (drain_with_progress(&err))
 	{
 		if (!NvwalFinishClaim(ring, &claim, &err))

@@ -3,7 +3,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Test::Ctl qw(refusal_like fingerprint);
+use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
 use Nvwal::Test::Node;
 use Nvwal::Test::Rejoin qw(small_primary from rejoin change cut_off follows);
 use PostgreSQL::Test::Utils;
@@ -79,6 +79,9 @@ for my $file (qw(global/pg_filenode.map postgresql.conf backup_label))
 }
 ok(-e $own[0] && !-e $own[2], "the directory has the primary's settings");
 $old->refuses_to_start(qr/run-nvwalctl-rejoin-again/, 'but no server starts there');
+my $status = ctl('status', -D => $directory);
+like("@$status{qw(exit verdict)} " . ($status->{refusal}{hint} // ''), qr/^2 refused Run "nvwalctl rejoin" again/,
+	'and status says what to do');
 
 my $before = fingerprint($directory);
 ok(rejoin($old, $new, '--dry-run')->{resumed}, 'a dry run sees the unfinished rewind');

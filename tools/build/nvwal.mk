@@ -18,8 +18,8 @@ KINDS := server client module
 FLAGS_client := -DFRONTEND
 FLAGS_module := $(CFLAGS_SL) $(CFLAGS_SL_MODULE)
 
-SERVER := $(call sources,core/ring/*.c core/server/*.c walrecv/*.c rdma/server/*.c)
-CLIENT := $(call sources,core/ring/*.c core/frontend/*.c basebackup/*.c)
+SERVER := $(call sources,core/ring/*.c core/wal/*.c core/server/*.c walrecv/*.c rdma/server/*.c)
+CLIENT := $(call sources,core/ring/*.c core/wal/*.c core/frontend/*.c basebackup/*.c)
 MODULE := $(call sources,rdma/*.c)
 
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
@@ -32,7 +32,7 @@ PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
 POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
 PROGRAM_nvwal-receivewal := $(call sources,walrecv/nvwal-receivewal/*.c)
 POSTGRES_nvwal-receivewal := $(addprefix $(top_builddir)/src/bin/pg_basebackup/, \
-	receivelog.o streamutil.o walmethods.o)
+	receivelog.o streamutil.o walmethods.o) $(top_builddir)/src/bin/pg_waldump/xlogreader.o
 
 SOURCES_server := $(SERVER)
 SOURCES_module := $(MODULE)

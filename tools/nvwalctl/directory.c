@@ -46,18 +46,15 @@ not_a_data_directory(const char *path)
 	Fail(&err);
 }
 
-/* -D means what it means to the server. */
+/* -D means what it means to the server.  What it leads to may be no data directory. */
 Directory *
-OpenDirectory(const Arguments *arguments)
+LocateDirectory(const Arguments *arguments)
 {
 	Directory *directory = pg_malloc0_object(Directory);
 	NvwalSetup setup;
 
 	NvwalFindSetup(&setup, arguments->directory);
 	directory->path = real_path(setup.data_directory);
-	if (!has_control_file(directory->path))
-		not_a_data_directory(directory->path);
-
 	directory->wal_path = psprintf("%s/pg_wal", directory->path);
 	directory->config_file = setup.config_file;
 	directory->config = setup.config;
@@ -69,13 +66,29 @@ OpenDirectory(const Arguments *arguments)
 	return directory;
 }
 
+void
+RequireDataDirectory(const Directory *directory)
+{
+	if (!has_control_file(directory->path))
+		not_a_data_directory(directory->path);
+}
+
+Directory *
+OpenDirectory(const Arguments *arguments)
+{
+	Directory *directory = LocateDirectory(arguments);
+
+	RequireDataDirectory(directory);
+	return directory;
+}
+
 /* The ring that a start would open, or NULL. */
 const char *
 ConfiguredRing(const Directory *directory)
 {
-	const Setting *option = NvwalFindSetting(&directory->options, "nvwal_path");
+	const NvwalSetting *option = NvwalFindSetting(&directory->options, "nvwal_path");
 	const char *path =
-		option != NULL ? option->value : ConfigValue(&directory->config, "nvwal_path");
+		option != NULL ? option->value : NvwalConfigValue(&directory->config, "nvwal_path");
 
 	if (directory->given_ring != NULL)
 		return directory->given_ring;
@@ -100,7 +113,7 @@ FindRing(const Directory *directory)
 	if (directory->given_ring != NULL)
 		return directory->given_ring;
 	if (!NvwalMarkerRead(directory->wal_path, &marker, &found, &ignored) || !found ||
-		(configured != NULL && PeekRingAt(&ring, configured, &marker)))
+		(configured != NULL && NvwalPeekRingAt(&ring, configured, &marker)))
 		return configured;
 	return pg_strdup(marker.ring_path);
 }

@@ -5,8 +5,8 @@
 #ifndef NVWALCTL_DIRECTORY_H
 #define NVWALCTL_DIRECTORY_H
 
+#include "core/ring/config.h"
 #include "core/ring/ownership.h"
-#include "tools/nvwalctl/config.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/ring.h"
 
@@ -18,13 +18,18 @@ typedef struct Directory
 
 	/* As in NvwalSetup */
 	const char *config_file;
-	Config config;
-	Config options;
+	NvwalConfig config;
+	NvwalConfig options;
 	bool config_complete;
 	NvwalError config_error;
 } Directory;
 
 extern Directory *OpenDirectory(const Arguments *arguments);
+
+/* The parts of that */
+extern Directory *LocateDirectory(const Arguments *arguments);
+extern void RequireDataDirectory(const Directory *directory);
+
 extern const char *ConfiguredRing(const Directory *directory);
 extern const char *FindRing(const Directory *directory);
 extern bool WeOwn(const Directory *directory);
@@ -32,5 +37,13 @@ extern bool HasCopiedPidFile(const Directory *directory, NvwalError *err);
 extern pid_t RunningServer(const Directory *directory);
 extern void RequireStopped(const Directory *directory);
 extern void PrepareToWrite(const Directory *directory);
+
+/* Is it one that stock PostgreSQL refuses?  That accepts any name with a dot. */
+static inline bool
+IsNvwalSetting(const NvwalSetting *setting)
+{
+	return pg_strncasecmp(setting->name, "nvwal_", strlen("nvwal_")) == 0 &&
+		strchr(setting->name, '.') == NULL;
+}
 
 #endif /* NVWALCTL_DIRECTORY_H */

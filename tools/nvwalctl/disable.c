@@ -32,12 +32,12 @@ same_file(const char *a, const char *b)
 }
 
 /* The first of nvwal's settings on that line of the file, or on any line if "line" is 0. */
-static const Setting *
-find_setting(const Config *config, const char *file, int line)
+static const NvwalSetting *
+find_setting(const NvwalConfig *config, const char *file, int line)
 {
 	for (int i = 0; i < config->count; i++)
 	{
-		const Setting *setting = &config->settings[i];
+		const NvwalSetting *setting = &config->settings[i];
 
 		if (IsNvwalSetting(setting) && (line == 0 || setting->line == line) &&
 			same_file(setting->file, file))
@@ -67,7 +67,7 @@ require_writable(const char *file)
 }
 
 static bool
-read_other_lines(const Config *config, const char *path, StringInfo kept, NvwalError *err)
+read_other_lines(const NvwalConfig *config, const char *path, StringInfo kept, NvwalError *err)
 {
 	FILE *stream = fopen(path, "r");
 	bool ok = stream != NULL;
@@ -87,7 +87,7 @@ read_other_lines(const Config *config, const char *path, StringInfo kept, NvwalE
 
 /* Replace the file, durably and whole, by one with the same mode and no nvwal settings. */
 static bool
-rewrite(const Config *config, const char *file, NvwalError *err)
+rewrite(const NvwalConfig *config, const char *file, NvwalError *err)
 {
 	char path[PATH_MAX];
 	StringInfoData kept;
@@ -107,7 +107,7 @@ rewrite(const Config *config, const char *file, NvwalError *err)
 }
 
 static void
-output_setting(const Setting *setting, bool dry_run)
+output_setting(const NvwalSetting *setting, bool dry_run)
 {
 	OutputObject(NULL);
 	OutputText("name", setting->name);
@@ -120,14 +120,14 @@ output_setting(const Setting *setting, bool dry_run)
 }
 
 static void
-remove_settings(const Config *config, bool dry_run)
+remove_settings(const NvwalConfig *config, bool dry_run)
 {
 	NvwalError err;
 
 	OutputList("settings");
 	for (int i = 0; i < config->count; i++)
 	{
-		const Setting *setting = &config->settings[i];
+		const NvwalSetting *setting = &config->settings[i];
 
 		/* A file may be included twice, and its line numbers hold only for one rewrite. */
 		if (find_setting(config, setting->file, setting->line) != setting)
@@ -187,12 +187,13 @@ int
 RunDisable(const Arguments *arguments)
 {
 	Directory *directory = OpenDirectory(arguments);
-	Config *config = &directory->config;
+	NvwalConfig *config = &directory->config;
 	const char *own_file = psprintf("%s/postgresql.conf", directory->path);
 
 	/* The next start may come without the last one's config_file. */
 	if (directory->config_complete && !same_file(own_file, directory->config_file))
-		directory->config_complete = ReadConfig(config, own_file, false, &directory->config_error);
+		directory->config_complete =
+			NvwalReadConfig(config, own_file, false, &directory->config_error);
 	if (!directory->config_complete)
 	{
 		NvwalHint(&directory->config_error,

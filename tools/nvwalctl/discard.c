@@ -11,7 +11,11 @@
 #include "core/frontend/options.h"
 #include "core/ring/forgotten.h"
 #include "core/ring/header.h"
+#include "core/ring/health.h"
+#include "core/wal/intact.h"
 #include "tools/nvwalctl/discard.h"
+#include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
 /* A copy of a directory has the same marker as the original, which may be running. */
@@ -19,7 +23,7 @@ static bool
 belongs_elsewhere(NvwalRing *ring, const char *path, const NvwalMarker *marker,
 				  const Directory *directory)
 {
-	if (!PeekRingAt(ring, path, marker) || !NvwalOwnedElsewhere(ring, directory->path))
+	if (!NvwalPeekRingAt(ring, path, marker) || !NvwalOwnedElsewhere(ring, directory->path))
 		return false;
 	Say("Ring \"%s\" belongs to directory \"%s\", and is left alone.", path,
 		ring->shared->state.owner);
@@ -193,6 +197,29 @@ GiveUpRing(const Directory *directory, NvwalRing *ring)
 	carry_out(&plan, ring);
 }
 
+/* Of damaged WAL, only what follows the damage need be lost. */
+static void
+keep_intact_wal(const Directory *directory, NvwalRing *ring, const char *path)
+{
+	NvwalSegments files = NvwalPlainSegments(directory->wal_path, 0);
+	XLogRecPtr intact_end;
+	NvwalClaim claim;
+	NvwalError ignored;
+
+	/* Any other ring can be discarded without a sound pg_control. */
+	if (!NvwalCheckUndrainedBlocks(ring, &ignored) ||
+		NvwalCheckWal(ring, &files, &intact_end, &ignored))
+		return;
+	claim = ClaimOf(directory, path);
+	if (!NvwalExamineDirectory(&claim, &ignored) ||
+		NvwalJudgeRing(ring, &claim, NVWAL_OPEN_VOLATILE, &ignored) != NVWAL_REFUSE_DAMAGED ||
+		XLogRecPtrIsInvalid(claim.intact_end))
+		return;
+	PrepareToWrite(directory);
+	DrainIntactWal(directory, ring, *claim.segments, claim.intact_end);
+	Say("Kept the valid WAL, up to %X/%X.", LSN_FORMAT_ARGS(claim.intact_end));
+}
+
 int
 RunDiscard(const Arguments *arguments)
 {
@@ -214,6 +241,8 @@ RunDiscard(const Arguments *arguments)
 		Fail(&err);
 	}
 
+	if (plan.remove_marker && plan.blank_ring && RingIsLoaded(ring))
+		keep_intact_wal(directory, ring, plan.ring_path);
 	carry_out(&plan, ring);
 	Say("Discarded.");
 	return NVWALCTL_OK;

@@ -12,8 +12,10 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/claim.h"
+#include "core/ring/drain.h"
 #include "core/ring/files.h"
 #include "core/ring/health.h"
+#include "core/ring/records.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
@@ -44,21 +46,53 @@ set_archive_status(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo
 }
 
 static void
+act_as_server(const Directory *directory, NvwalSegments *segments)
+{
+	/* If we cannot tell, ".ready" is the side that loses nothing. */
+	archive_always = !directory->config_complete ||
+		pg_strcasecmp(NvwalConfigValue(&directory->config, "archive_mode"), "always") == 0;
+	segments->finished = set_archive_status;
+	segments->was_removed = NvwalSegmentWasRemoved;
+}
+
+pg_noreturn static void
+fail_to_drain(NvwalError *err)
+{
+	NvwalHint(err,
+			  "Nothing is lost: the ring keeps what it could not drain.  Put this right, and "
+			  "run the command again.");
+	Fail(err);
+}
+
+static void
 release(const Directory *directory, const NvwalRing *ring, NvwalSegments *segments)
 {
 	NvwalError err;
 
-	/* If we cannot tell, ".ready" is the side that loses nothing. */
-	archive_always = !directory->config_complete ||
-		pg_strcasecmp(ConfigValue(&directory->config, "archive_mode"), "always") == 0;
-	segments->finished = set_archive_status;
-	segments->was_removed = NvwalSegmentWasRemoved;
-	if (NvwalReleaseRing(ring, segments, &err))
-		return;
-	NvwalHint(&err,
-			  "Nothing is lost: the ring keeps what it could not drain.  Put this right, and "
-			  "run the command again.");
-	Fail(&err);
+	act_as_server(directory, segments);
+	if (!NvwalReleaseRing(ring, segments, &err))
+		fail_to_drain(&err);
+}
+
+/*
+ * Drain a ring with damaged WAL as far as the damage.  Its header keeps the true
+ * end, so a start is still refused until the ring is given up.
+ */
+void
+DrainIntactWal(const Directory *directory, const NvwalRing *ring, NvwalSegments segments,
+			   XLogRecPtr intact_end)
+{
+	NvwalError err;
+
+	act_as_server(directory, &segments);
+	if (!NvwalRingCollect(ring, &err))
+		fail_to_drain(&err);
+	HideWalFrom(ring, intact_end);
+	while (UndrainedBytes(ring) > 0)
+	{
+		if (!NvwalDrainStep(ring, &segments, &err))
+			fail_to_drain(&err);
+	}
 }
 
 static void

@@ -8,5 +8,7 @@
 #include "tools/nvwalctl/directory.h"
 
 extern void DrainDirectory(const Directory *directory, bool dry_run);
+extern void DrainIntactWal(const Directory *directory, const NvwalRing *ring,
+						   NvwalSegments segments, XLogRecPtr intact_end);
 
 #endif /* NVWALCTL_DRAIN_H */

@@ -5,11 +5,12 @@
  * Nothing is imitated: the server itself reads the settings, and the code that
  * claims the ring is rehearsed with them.
  */
-#include "postgres_fe.h"
+#include "postgres.h"
 
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "access/xlog.h"
 #include "common/string.h"
 #include "core/ring/claim.h"
 #include "fe_utils/string_utils.h"
@@ -46,7 +47,7 @@ query_command(const char *postgres, const Directory *directory, const char *name
 	appendPQExpBuffer(command, " -C %s -D /", name);
 	for (int i = 0; i < directory->options.count; i++)
 	{
-		const Setting *option = &directory->options.settings[i];
+		const NvwalSetting *option = &directory->options.settings[i];
 
 		if (IsNvwalSetting(option))
 			append_option(command, option->name, option->value);
@@ -114,6 +115,16 @@ read_settings(const char *argv0, const Directory *directory, NvwalClaim *claim, 
 	return true;
 }
 
+/* A standby starts without room for the drain, since its replay may make that. */
+static bool
+must_drain_to_start(const NvwalClaim *claim)
+{
+	DBState state = claim->control->state;
+
+	return (state != DB_IN_ARCHIVE_RECOVERY && state != DB_SHUTDOWNED_IN_RECOVERY) ||
+		access(psprintf("%s/" STANDBY_SIGNAL_FILE, claim->data_directory), F_OK) != 0;
+}
+
 /* Can pg_wal take the marker, and the segments that the drain has to create? */
 static bool
 check_wal_directory(const NvwalClaim *claim, NvwalError *err)
@@ -132,8 +143,8 @@ check_wal_directory(const NvwalClaim *claim, NvwalError *err)
 	}
 	if (access(segments->directory, W_OK) == 0)
 	{
-		if (statvfs(segments->directory, &fs) != 0 || fs.f_blocks == 0 ||
-			needed <= (uint64) fs.f_bavail * fs.f_frsize)
+		if (!must_drain_to_start(claim) || statvfs(segments->directory, &fs) != 0 ||
+			fs.f_blocks == 0 || needed <= (uint64) fs.f_bavail * fs.f_frsize)
 			return true;
 		errno = ENOSPC;
 	}

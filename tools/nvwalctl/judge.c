@@ -10,6 +10,7 @@
 
 #include "common/controldata_utils.h"
 #include "core/ring/refusal.h"
+#include "core/wal/intact.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
@@ -49,7 +50,16 @@ ClaimOf(const Directory *directory, const char *ring_path)
 		.control = control,
 		.system_identifier = control->system_identifier,
 		.ring_path = ring_path,
+		.check_wal = NvwalCheckWal,
 	};
+}
+
+/* A running server's WAL changes as we read it, and a monitor must not pay for that. */
+bool
+CheckWalUnlessHeld(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
+				   NvwalError *err)
+{
+	return RingIsHeld(ring) || NvwalCheckWal(ring, segments, intact_end, err);
 }
 
 /* Could the ring hold this directory's commits, although the marker has gone? */
@@ -77,6 +87,8 @@ Appraise(const Directory *directory, NvwalRing *ring, int open_flags)
 			claim.ring_path = ConfiguredRing(directory);
 			open_flags = NVWAL_OPEN_PEEK;
 		}
+		if (open_flags & NVWAL_OPEN_PEEK)
+			claim.check_wal = CheckWalUnlessHeld;
 		result.refused = NvwalIsRefusal(
 			NvwalJudgeRing(ring, &claim, open_flags | NVWAL_OPEN_VOLATILE, &result.refusal));
 		result.self_contained = !claim.says.needs_ring && !(claim.facts & NVWAL_FACT_WAL_EMPTY) &&
@@ -107,20 +119,4 @@ Judge(const Directory *directory, NvwalRing *ring, int open_flags)
 
 	RequireWal(directory, &result);
 	return result;
-}
-
-/* Could a data directory take this ring, once it needs no other? */
-bool
-NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
-				   NvwalError *err)
-{
-	NvwalClaim later = *claim;
-	NvwalVerdict verdict;
-
-	later.system_identifier = claim->control->system_identifier;
-	later.facts = restored ? NVWAL_FACT_NEW_LABEL : 0;
-	NvwalMediumClose(&ring->medium);
-	verdict = NvwalJudgeRing(ring, &later, NVWAL_OPEN_PEEK | NVWAL_OPEN_VOLATILE, err);
-	*reuse = verdict == NVWAL_GO_REUSE;
-	return !NvwalIsRefusal(verdict);
 }

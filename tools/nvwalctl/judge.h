@@ -23,12 +23,11 @@ typedef struct Judgement
 
 extern Judgement Judge(const Directory *directory, NvwalRing *ring, int open_flags);
 
-extern bool NvwalCheckTakeover(NvwalRing *ring, const NvwalClaim *claim, bool restored, bool *reuse,
-							   NvwalError *err);
-
 /* The parts of Judge() */
 extern NvwalClaim ClaimOf(const Directory *directory, const char *ring_path);
 extern Judgement Appraise(const Directory *directory, NvwalRing *ring, int open_flags);
+extern bool CheckWalUnlessHeld(const NvwalRing *ring, const NvwalSegments *segments,
+							   XLogRecPtr *intact_end, NvwalError *err);
 extern void RequireWal(const Directory *directory, const Judgement *judgement);
 
 #endif /* NVWALCTL_JUDGE_H */

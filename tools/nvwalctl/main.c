@@ -40,7 +40,7 @@ static const Command commands[] = {
 	{"check", RunCheck, "jpser", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
-	{"drain", RunDrain, "jDpon", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"drain", RunDrain, "jDponf", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"refill", RunRefill, "jDpFNfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"rejoin", RunRejoin, "jDpFScn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
@@ -65,7 +65,7 @@ usage(void)
 	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
-	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n]\n", progname);
+	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n] [--force]\n", progname);
 	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s refill  [-D DIR] {--from=SOURCE [--name=NAME]}... [--nvwal-path=PATH]\n"
 		   "                   [-n] [--force]\n",
@@ -192,6 +192,8 @@ check_options(void)
 		usage_error("option --from must not be empty");
 	if (stray_name)
 		usage_error("each --name must follow a --from of its own");
+	if (command->run == RunDrain && given['f'] != NULL && given['o'] == NULL)
+		usage_error("drain takes --force only with --output");
 	if (command->run == RunRejoin && sources.head != sources.tail)
 		usage_error("rejoin takes only one --from");
 }

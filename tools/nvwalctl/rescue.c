@@ -21,6 +21,7 @@
 #include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/segments.h"
+#include "core/wal/intact.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/ring.h"
@@ -212,6 +213,27 @@ fail_headless(const NvwalRing *ring)
 	Fail(&err);
 }
 
+/* A restore would take damage for the end of the WAL, and say nothing. */
+static void
+check_wal(const NvwalRing *ring, const char *directory, bool force)
+{
+	NvwalSegments files = NvwalPlainSegments(directory, (int) ring->shared->state.segment_size);
+	XLogRecPtr intact_end = InvalidXLogRecPtr;
+	NvwalError err;
+
+	if (NvwalCheckWal(ring, &files, &intact_end, &err))
+		return;
+	if (XLogRecPtrIsInvalid(intact_end))
+		Fail(&err);
+	NvwalHint(&err,
+			  "Take the WAL from a replica, if one has it.  Failing that, --force copies the "
+			  "valid WAL, without the commits after it.");
+	if (!force)
+		Fail(&err);
+	Say("Going on by --force, although %s.  %s", err.message, err.detail);
+	HideWalFrom(ring, intact_end);
+}
+
 int
 RunRescue(const Arguments *arguments)
 {
@@ -223,6 +245,7 @@ RunRescue(const Arguments *arguments)
 	if (!NvwalCheckShutdowns(ring, &err) || !NvwalCheckUndrainedBlocks(ring, &err))
 		Fail(&err);
 	require_no_marker(directory);
+	check_wal(ring, directory, arguments->force);
 	OutputBool("dry_run", arguments->dry_run);
 	OutputText("output", directory);
 	OutputRange(ring->medium.path, NvwalRingDrained(ring), NvwalRingDurable(ring));

@@ -86,6 +86,13 @@ EndOfWal(const NvwalRing *ring)
 	return end;
 }
 
+/* Have this process take the ring's WAL to end early.  The ring itself is not changed. */
+void
+HideWalFrom(const NvwalRing *ring, XLogRecPtr position)
+{
+	ring->shared->durable = Max(position, NvwalRingDrained(ring));
+}
+
 /* The fields of a ring that is loaded, and was opened with NVWAL_OPEN_PEEK. */
 void
 OutputRing(const NvwalRing *ring)

@@ -7,14 +7,13 @@
 
 #include "core/ring/peek.h"
 
-#define PeekRingAt NvwalPeekRingAt
-
 extern NvwalRing *NewRing(void);
 extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);
 extern bool ReadRing(NvwalRing *ring, bool *found, NvwalError *err);
 extern NvwalRing *LoadRing(const char *path, int flags);
 extern bool RingIsHeld(const NvwalRing *ring);
 extern NvwalSeam EndOfWal(const NvwalRing *ring);
+extern void HideWalFrom(const NvwalRing *ring, XLogRecPtr position);
 extern void OutputRing(const NvwalRing *ring);
 extern void OutputRange(const char *ring_path, XLogRecPtr from, XLogRecPtr to);
 

@@ -10,6 +10,9 @@
 #include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/rejoin/rewind.h"
+#include "tools/nvwalctl/replica.h"
+#include "tools/nvwalctl/running.h"
 
 /* A running server may change its files and its ring between our reads of them. */
 #define JUDGE_ATTEMPTS 5
@@ -34,6 +37,25 @@ static const Verdict needs_ring = {
 	"The newest commits may be only in the ring.  Start the server, or run \"nvwalctl drain\", "
 	"before you copy the directory or hand it to stock tools."};
 static const Verdict refused = {"refused", NVWALCTL_CRITICAL, "The server would refuse to start."};
+static const Verdict ring_gone = {"refused", NVWALCTL_CRITICAL,
+								  "The server is running, but its ring is gone."};
+static const Verdict drain_failing = {
+	"drain_failing", NVWALCTL_CRITICAL,
+	"The server is running, but cannot move WAL from its ring into pg_wal.  Nothing is lost.  "
+	"New WAL has to wait once the ring is full."};
+
+/* The same verdicts, for a WAL-only replica */
+static const Verdict replica_running = {
+	"running", NVWALCTL_OK,
+	"A WAL receiver is running in this folder.  Its newest WAL may be only in its ring."};
+static const Verdict replica_safe = {
+	"safe", NVWALCTL_OK, "No WAL receiver is running in this folder, and it needs no ring."};
+static const Verdict replica_needs_ring = {
+	"needs_ring", NVWALCTL_WARNING,
+	"The newest WAL may be only in the ring.  Start nvwal-receivewal, or run it with --drain, "
+	"before you restore from this folder."};
+static const Verdict replica_refused = {
+	"refused", NVWALCTL_CRITICAL, "nvwal-receivewal cannot go on from this folder and its ring."};
 
 /*
  * The ring's lock is better evidence than postmaster.pid.  It shows backends that
@@ -78,7 +100,7 @@ require_access(const Directory *directory, Judgement *judgement)
 }
 
 static bool
-has_settings(const Config *config)
+has_settings(const NvwalConfig *config)
 {
 	for (int i = 0; i < config->count; i++)
 	{
@@ -98,12 +120,14 @@ choose_verdict(const Judgement *judgement, bool runs)
 	return judgement->self_contained ? &safe : &needs_ring;
 }
 
+/* "drain_error" is NULL unless the drain is failing.  A monitor shows the first line. */
 static void
-output_findings(const Directory *directory, const NvwalRing *ring, const Judgement *judgement,
-				bool runs)
+output_findings(const Verdict *verdict, const Directory *directory, const NvwalRing *ring,
+				const Judgement *judgement, bool runs, const NvwalError *drain_error)
 {
 	pid_t pid = runs ? RunningServer(directory) : 0;
 
+	OutputText("verdict", verdict->name);
 	OutputBool("safe_to_copy", !runs && judgement->self_contained);
 	OutputBool("forgotten", NvwalHasForgotten(directory->wal_path));
 	OutputText("directory", directory->path);
@@ -127,6 +151,11 @@ output_findings(const Directory *directory, const NvwalRing *ring, const Judgeme
 		OutputError("refusal", &judgement->refusal);
 	else
 		OutputText("refusal", NULL);
+	if (drain_error != NULL)
+		OutputError("drain_error", drain_error);
+	else
+		OutputText("drain_error", NULL);
+	Say("%s", verdict->meaning);
 }
 
 static void
@@ -152,13 +181,12 @@ say_remarks(const Directory *directory, const Judgement *judgement)
 			directory->config_file);
 }
 
-int
-RunStatus(const Arguments *arguments)
+static int
+status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 {
-	Directory *directory = OpenDirectory(arguments);
-	NvwalRing *ring = NewRing();
 	const Verdict *verdict;
 	Judgement judgement;
+	NvwalError err;
 	bool runs;
 
 	for (int attempt = 1;; attempt++)
@@ -170,16 +198,81 @@ RunStatus(const Arguments *arguments)
 			break;
 		pg_usleep(JUDGE_RETRY_USEC);
 	}
-	look_ahead(arguments->argv0, directory, &judgement, runs);
+	look_ahead(argv0, directory, &judgement, runs);
 	require_access(directory, &judgement);
 
-	/* A monitor shows the first line. */
 	verdict = choose_verdict(&judgement, runs);
-	OutputText("verdict", verdict->name);
-	output_findings(directory, ring, &judgement, runs);
-	Say("%s", verdict->meaning);
+	if (runs && RingIsGone(directory, &judgement))
+		verdict = &ring_gone;
+	else if (verdict == &running && judgement.says.needs_ring && DrainIsFailing(ring, &err))
+		verdict = &drain_failing;
+
+	output_findings(verdict, directory, ring, &judgement, runs,
+					verdict == &drain_failing ? &err : NULL);
 	if (verdict == &safe && has_settings(&directory->config))
 		Say("Stock PostgreSQL will start it after \"nvwalctl disable\".");
 	say_remarks(directory, &judgement);
 	return verdict->exit_status;
+}
+
+static int
+status_of_replica(const Directory *directory, NvwalRing *ring)
+{
+	const Verdict *verdict;
+	Judgement judgement;
+	bool runs;
+
+	for (int attempt = 1;; attempt++)
+	{
+		judgement = AppraiseReplica(directory, ring);
+		require_access(directory, &judgement);
+		runs = ReplicaIsRunning(directory);
+		if (!runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
+			break;
+		pg_usleep(JUDGE_RETRY_USEC);
+	}
+	if (judgement.refused)
+		verdict = &replica_refused;
+	else if (runs)
+		verdict = &replica_running;
+	else
+		verdict = judgement.self_contained ? &replica_safe : &replica_needs_ring;
+
+	output_findings(verdict, directory, ring, &judgement, runs, NULL);
+	if (verdict == &replica_safe && judgement.ring_path == NULL)
+		Say("That goes by its having no marker.  If something may have removed one, give --nvwal-path.");
+	return verdict->exit_status;
+}
+
+/* Its files are part its own and part the primary's, so none of them is judged. */
+static int
+status_of_unfinished_rejoin(const char *path, const NvwalRing *ring)
+{
+	Directory directory = {.path = make_absolute_path(path),
+						   .wal_path = psprintf("%s/pg_wal", path)};
+	Judgement judgement = {.refused = true};
+
+	NvwalFail(&judgement.refusal, NVWAL_ERROR_REFUSED, "a rewind of \"%s\" is unfinished",
+			  directory.path);
+	NvwalHint(&judgement.refusal, "Run \"nvwalctl rejoin\" again, unless it is still running.");
+	output_findings(&refused, &directory, ring, &judgement, false, NULL);
+	return refused.exit_status;
+}
+
+int
+RunStatus(const Arguments *arguments)
+{
+	NvwalRing *ring = NewRing();
+	const Directory *directory;
+
+	/* During a rewind, the configuration in a data directory is the primary's. */
+	if (StartIsBarred(arguments->directory))
+		return status_of_unfinished_rejoin(arguments->directory, ring);
+	directory = LocateDirectory(arguments);
+	if (StartIsBarred(directory->path))
+		return status_of_unfinished_rejoin(directory->path, ring);
+	if (IsReplicaFolder(directory))
+		return status_of_replica(directory, ring);
+	RequireDataDirectory(directory);
+	return status_of_server(arguments->argv0, directory, ring);
 }

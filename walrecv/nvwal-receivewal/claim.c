@@ -10,6 +10,7 @@
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
+#include "core/wal/intact.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/claim.h"
 #include "walrecv/nvwal-receivewal/folder.h"
@@ -31,6 +32,7 @@ folder_claim(const NvwalSegments *segments)
 		.data_directory = arguments.directory,
 		.segments = segments,
 		.ring_path = ring_path,
+		.check_wal = NvwalCheckWal,
 	};
 }
 

@@ -37,7 +37,7 @@ void
 RequireFollowable(const Directory *directory, const Survey *survey)
 {
 	TimeLineID last = TimelineBefore(survey->history, survey->end);
-	const char *goal = ConfigValue(&directory->config, "recovery_target_timeline");
+	const char *goal = NvwalConfigValue(&directory->config, "recovery_target_timeline");
 	bool latest = goal[0] == '\0' || strcmp(goal, "latest") == 0;
 	NvwalError err;
 
@@ -67,7 +67,7 @@ static void
 set_archive_status(const Directory *directory, const Survey *survey, const char *name)
 {
 	bool wanted = !survey->standby || !directory->config_complete ||
-		pg_strcasecmp(ConfigValue(&directory->config, "archive_mode"), "always") == 0;
+		pg_strcasecmp(NvwalConfigValue(&directory->config, "archive_mode"), "always") == 0;
 	char ready[MAXPGPATH];
 	char done[MAXPGPATH];
 	NvwalError err;

@@ -124,7 +124,7 @@ count_witnesses(const Survey *survey, const Quorum *quorum, const char *setting,
 static bool
 enough_for_primary(const Directory *directory, const Survey *survey, NvwalError *err)
 {
-	const char *setting = ConfigValue(&directory->config, "synchronous_standby_names");
+	const char *setting = NvwalConfigValue(&directory->config, "synchronous_standby_names");
 	Quorum quorum;
 
 	NvwalHint(err, "Add a --from for each replica and archive that there is.  " FORCE_HINT);

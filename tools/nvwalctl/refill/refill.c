@@ -43,6 +43,11 @@ typedef struct Refill
 	Judgement judgement;
 	RingState ring_state;
 	XLogRecPtr ring_end; /* of a ring that is intact, but does not fit pg_wal; else invalid */
+
+	/* Both invalid, unless the ring is lost only in that its WAL is damaged */
+	XLogRecPtr intact_end;
+	XLogRecPtr damaged_end;
+
 	Survey survey;
 } Refill;
 
@@ -63,8 +68,14 @@ require_ring_lost(Refill *refill)
 
 	switch (NvwalJudgeRing(ring, &claim, NVWAL_OPEN_VOLATILE, &ignored))
 	{
-		case NVWAL_REFUSE_MISSING:
 		case NVWAL_REFUSE_DAMAGED:
+			if (XLogRecPtrIsInvalid(claim.intact_end))
+				return;
+			refill->intact_end = claim.intact_end;
+			refill->damaged_end = NvwalRingDurable(ring);
+			HideWalFrom(ring, claim.intact_end);
+			return;
+		case NVWAL_REFUSE_MISSING:
 		case NVWAL_REFUSE_WRONG_RING:
 			return;
 		case NVWAL_REFUSE_AHEAD:
@@ -138,6 +149,12 @@ add_source(Survey *survey, Source *source)
 }
 
 static bool
+has_damaged_wal(const Refill *refill)
+{
+	return !XLogRecPtrIsInvalid(refill->damaged_end);
+}
+
+static bool
 has_file(const Directory *directory, const char *name)
 {
 	return access(psprintf("%s/%s", directory->path, name), F_OK) == 0;
@@ -154,9 +171,9 @@ open_sources(Refill *refill)
 	survey->standby =
 		has_file(directory, STANDBY_SIGNAL_FILE) || has_file(directory, RECOVERY_SIGNAL_FILE);
 	survey->sources = palloc_object(Source *);
-	survey->sources[survey->count++] =
-		OpenOwnWal(directory->wal_path, get_controlfile(directory->path, &intact), survey->standby,
-				   refill->ring_state == RING_SOUND ? refill->ring : NULL);
+	survey->sources[survey->count++] = OpenOwnWal(
+		directory->wal_path, get_controlfile(directory->path, &intact), survey->standby,
+		refill->ring_state == RING_SOUND || has_damaged_wal(refill) ? refill->ring : NULL);
 
 	for (const SimpleStringListCell *cell = refill->arguments->sources.head; cell != NULL;
 		 cell = cell->next)
@@ -249,6 +266,9 @@ check_giving_up(const Refill *refill, bool has_gap)
 	NvwalError err;
 	bool enough = !has_gap && SeenEnough(refill->directory, &refill->survey, &err);
 
+	/* A ring that says where its WAL ended needs no witness. */
+	if (!has_gap && has_damaged_wal(refill) && refill->survey.end >= refill->damaged_end)
+		enough = true;
 	OutputBool("enough", enough);
 	OutputBool("may_corrupt", may_corrupt);
 
@@ -280,6 +300,7 @@ needs_new_timeline(const Refill *refill)
 /*
  * 1. A primary learns that it has forgotten, before it has WAL to lead from.
  * 2. A sound ring is drained and let go of, so that it cannot pad over what we add.
+ *	  One with damaged WAL is drained as far as the damage.
  * 3. The WAL is added, and made durable.
  * 4. A lost ring is given up last: until then, a start is refused.
  */
@@ -293,8 +314,11 @@ carry_out(const Refill *refill)
 	if (needs_new_timeline(refill) && !NvwalSetForgotten(directory->wal_path, &err))
 		Fail(&err);
 
-	/* Steps 2 and 4 each take the ring's lock anew. */
 	ReadFilesOnly(refill->survey.sources[0]);
+	if (has_damaged_wal(refill))
+		DrainIntactWal(directory, refill->ring, refill->judgement.segments, refill->intact_end);
+
+	/* DrainDirectory() and GiveUpRing() each take the ring's lock anew. */
 	NvwalMediumClose(&refill->ring->medium);
 	if (refill->ring_state == RING_SOUND)
 	{
@@ -333,6 +357,9 @@ output_findings(const Refill *refill)
 	Say("This %s has WAL up to %X/%X%s.", survey->standby ? "standby" : "primary",
 		LSN_FORMAT_ARGS(survey->own_end),
 		refill->ring_state == RING_LOST ? ", and has lost its ring" : "");
+	if (has_damaged_wal(refill))
+		Say("The ring's WAL is damaged from %X/%X on, and went up to %X/%X.",
+			LSN_FORMAT_ARGS(refill->intact_end), LSN_FORMAT_ARGS(refill->damaged_end));
 	DescribeSources(survey);
 }
 
@@ -353,7 +380,7 @@ say_outcome(const Refill *refill)
 			LSN_FORMAT_ARGS(survey->end));
 
 	if (survey->standby &&
-		strstr(ConfigValue(&refill->directory->config, "restore_command"), ".partial") != NULL)
+		strstr(NvwalConfigValue(&refill->directory->config, "restore_command"), ".partial") != NULL)
 		Say("Clear restore_command before you start it: a \".partial\" file that is restored\n"
 			"replaces the segment in pg_wal, even if that is longer.");
 }

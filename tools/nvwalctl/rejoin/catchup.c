@@ -41,7 +41,7 @@ their_name(const Fork *fork, XLogSegNo segno)
 static void
 do_without(const Directory *directory, const Fork *fork, XLogSegNo segno)
 {
-	if (ConfigValue(&directory->config, "restore_command")[0] == '\0')
+	if (NvwalConfigValue(&directory->config, "restore_command")[0] == '\0')
 		Decline(psprintf("%s no longer has the WAL that this server needs",
 						 fork->theirs->primary->name),
 				psprintf("Segment \"%s\" has been removed.", their_name(fork, segno)),
@@ -73,7 +73,7 @@ RequireWalToCatchUp(const Directory *directory, const Fork *fork)
 void
 WarnOfUnarchivedWal(const Directory *directory, const Fork *fork)
 {
-	const char *mode = ConfigValue(&directory->config, "archive_mode");
+	const char *mode = NvwalConfigValue(&directory->config, "archive_mode");
 	char *folder = PathIn(directory->wal_path, "archive_status");
 
 	/* The drain leaves ".ready" files on a server that does not archive, too. */

@@ -292,7 +292,7 @@ require_rewindable(const Directory *directory, const ControlFileData *control, c
 static void
 examine_own_branch(Fork *fork, const Directory *directory, const ControlFileData *control)
 {
-	const char *restore_command = ConfigValue(&directory->config, "restore_command");
+	const char *restore_command = NvwalConfigValue(&directory->config, "restore_command");
 	const XLogRecord *first;
 	XLogRecPtr last_shared;
 

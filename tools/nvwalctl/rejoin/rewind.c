@@ -315,14 +315,22 @@ FinishRewind(const char *data_directory, const Primary *primary, const char *pro
 		Fail(&err);
 }
 
+bool
+StartIsBarred(const char *data_directory)
+{
+	char *path = PathIn(data_directory, "PG_VERSION");
+	const char *version = access(path, R_OK) == 0 ? TextOfFile(path) : NULL;
+
+	return version != NULL && strcmp(version, BARRED_VERSION) == 0;
+}
+
 /* The last step of any rejoin, since an earlier one may have been killed just before it. */
 void
 AllowStart(const char *data_directory)
 {
 	char *path = PathIn(data_directory, "PG_VERSION");
-	char *version = TextOfFile(path);
 
 	RemoveWorkFolders(data_directory);
-	if (version != NULL && strcmp(version, BARRED_VERSION) == 0)
+	if (StartIsBarred(data_directory))
 		PutFile(path, PG_MAJORVERSION "\n", strlen(PG_MAJORVERSION "\n"));
 }

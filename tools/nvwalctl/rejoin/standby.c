@@ -16,7 +16,7 @@
 static const char *
 setting_or_null(const Directory *directory, const char *name)
 {
-	const char *value = ConfigValue(&directory->config, name);
+	const char *value = NvwalConfigValue(&directory->config, name);
 
 	return value[0] != '\0' ? value : NULL;
 }
@@ -27,7 +27,7 @@ default_name(const Arguments *arguments, const Directory *directory)
 {
 	static char host[HOST_NAME_MAX + 1];
 	PQconninfoOption *options =
-		PQconninfoParse(ConfigValue(&directory->config, "primary_conninfo"), NULL);
+		PQconninfoParse(NvwalConfigValue(&directory->config, "primary_conninfo"), NULL);
 	const char *former = options != NULL ? OptionValue(options, "application_name") : NULL;
 
 	if (former != NULL)
@@ -183,7 +183,7 @@ SignalStandby(const Directory *directory)
 
 /* Does one of "settings", in each of which " = " follows the name, set this one? */
 static bool
-is_replaced(const Setting *setting, const char *settings)
+is_replaced(const NvwalSetting *setting, const char *settings)
 {
 	return strcasestr(psprintf("\n%s", settings), psprintf("\n%s = ", setting->name)) != NULL;
 }
@@ -194,12 +194,12 @@ WriteStandbySettings(const Directory *directory, const Standby *standby)
 {
 	char *path = PathIn(directory->path, "postgresql.auto.conf");
 	char *rest = TextOfFile(path);
-	Config old = {0};
+	NvwalConfig old = {0};
 	NvwalError ignored;
 	StringInfoData text;
 
 	initStringInfo(&text);
-	ReadConfig(&old, path, false, &ignored);
+	NvwalReadConfig(&old, path, false, &ignored);
 	for (int number = 1; rest != NULL && *rest != '\0'; number++)
 	{
 		char *line = strsep(&rest, "\n");
