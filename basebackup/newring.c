@@ -19,11 +19,11 @@
 #include "basebackup/autoconf.h"
 #include "basebackup/newring.h"
 #include "basebackup/undo.h"
-#include "common/file_perm.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/header.h"
+#include "core/ring/place.h"
 
 #define TRANSIENT_NAME "nvwal_ring.tmp"
 
@@ -48,6 +48,42 @@ will_lie_inside(const char *path, const char *real_directory)
 	}
 	pg_free(ancestor);
 	return !exists && strcmp(real, real_directory) == 0;
+}
+
+static char *
+folder_of(const char *path)
+{
+	char *folder = pg_strdup(path);
+
+	get_parent_directory(folder);
+	return folder;
+}
+
+pg_noreturn static void
+refuse_missing_folder(const NvwalNewRing *new_ring)
+{
+	pg_log_error("could not open ring \"%s\": its directory does not exist", new_ring->path);
+	pg_log_error_detail("The path lies in the data directory, and the backup makes no folder there "
+						"that the source does not have.");
+	pg_log_error_hint("Check the path.  One outside the data directory begins with \"/\".");
+	exit(1);
+}
+
+/* Which folders the source has shows only when the copy ends, so speak up now. */
+static void
+foresee_folder(const NvwalNewRing *new_ring, const char *real_directory)
+{
+	char *folder = folder_of(new_ring->path);
+	char *wal = psprintf("%s/pg_wal", real_directory);
+
+	if (strncmp(new_ring->options.path, "dev/", strlen("dev/")) == 0)
+		refuse_missing_folder(new_ring);
+	if (access(folder, F_OK) != 0 && strcmp(folder, wal) != 0)
+		pg_log_warning("the ring is to lie in the data directory: the backup will fail at its end "
+					   "unless \"%s\" comes from the source",
+					   folder);
+	pg_free(wal);
+	pg_free(folder);
 }
 
 /* Lock the medium and make room on it, leaving any old ring there intact. */
@@ -78,6 +114,10 @@ NvwalNewRingReserve(NvwalNewRing *new_ring)
 		pg_fatal("could not resolve path \"%s\": %m", new_ring->data_directory);
 	new_ring->path = NvwalResolvePath(new_ring->options.path, directory);
 	new_ring->transient = will_lie_inside(new_ring->path, directory);
+	if (!NvwalCheckPlace(new_ring->path, directory, &err))
+		NvwalFatal(&err);
+	if (new_ring->transient)
+		foresee_folder(new_ring, directory);
 	snprintf(transient, sizeof(transient), "%s/%s", directory, TRANSIENT_NAME);
 
 	claim.ring_path = new_ring->transient ? transient : new_ring->path;
@@ -90,7 +130,7 @@ NvwalNewRingReserve(NvwalNewRing *new_ring)
 		NvwalFatal(&err);
 }
 
-/* Every check has passed, and no file has been copied yet. */
+/* Every check that can be made before the copy has passed. */
 void
 NvwalNewRingFormat(NvwalNewRing *new_ring)
 {
@@ -107,20 +147,20 @@ NvwalNewRingFormat(NvwalNewRing *new_ring)
 		pg_fatal("could not remove file \"%s\": %m", ring->medium.path);
 }
 
-/* See to it that the server can make its ring among the copied files. */
+/* Exit unless the server can make its ring among the copied files. */
 static void
-prepare_place(const char *path)
+check_among_files(const NvwalNewRing *new_ring)
 {
-	char *parent = pg_strdup(path);
+	const char *path = new_ring->path;
+	char *folder = folder_of(path);
 	NvwalShared shared;
 	NvwalRing copied = {.shared = &shared};
 	NvwalError err;
 	bool is_ring = false;
 
-	get_parent_directory(parent);
-	if (pg_mkdir_p(parent, pg_dir_create_mode) != 0)
-		pg_fatal("could not create directory \"%s\": %m", parent);
-	pg_free(parent);
+	if (pg_check_dir(folder) <= 0)
+		refuse_missing_folder(new_ring);
+	pg_free(folder);
 	if (access(path, F_OK) != 0)
 		return;
 
@@ -143,7 +183,7 @@ NvwalNewRingConfigure(const NvwalNewRing *new_ring)
 	StringInfoData settings;
 
 	if (new_ring->transient)
-		prepare_place(new_ring->path);
+		check_among_files(new_ring);
 
 	/* What ".." means depends on the links by which the directory is reached. */
 	canonicalize_path(typed);

@@ -14,6 +14,7 @@
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/header.h"
+#include "core/ring/place.h"
 
 static NvwalShared shared;
 static NvwalRing ring = {.shared = &shared};
@@ -48,7 +49,8 @@ NvwalInitdbPrepare(const NvwalOptions *options, const char *data_directory)
 	if (options->path == NULL)
 		return;
 	claim.ring_path = NvwalResolvePath(options->path, data_directory);
-	if (NvwalIsRefusal(NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_CREATE, &err)))
+	if (!NvwalCheckPlace(claim.ring_path, data_directory, &err) ||
+		NvwalIsRefusal(NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_CREATE, &err)))
 		NvwalFatal(&err);
 	was_blank = (claim.facts & NVWAL_FACT_BLANK) != 0;
 	NvwalMediumClose(&ring.medium);

@@ -12,6 +12,7 @@
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
 #include "core/ring/health.h"
+#include "core/ring/place.h"
 
 /* If a bad block caused the crash, it lies in the part that holds no WAL. */
 static bool
@@ -97,6 +98,14 @@ carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *
 		renew(ring, claim, err);
 }
 
+static bool
+check_place(const NvwalClaim *claim, NvwalError *err)
+{
+	const char *data_directory = claim->control != NULL ? claim->data_directory : NULL;
+
+	return claim->ring_path == NULL || NvwalCheckPlace(claim->ring_path, data_directory, err);
+}
+
 /*
  * Take the ring for a directory, or see that it can do without one.  On success
  * the files hold all the WAL there is, and the ring is clean and of the wanted
@@ -109,7 +118,7 @@ NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
 	NvwalVerdict verdict;
 
-	if (!NvwalExamineDirectory(claim, err))
+	if (!check_place(claim, err) || !NvwalExamineDirectory(claim, err))
 		return false;
 	verdict = NvwalJudgeRing(ring, claim, NVWAL_OPEN_CREATE, err);
 	if (verdict == NVWAL_GO_WITHOUT)
@@ -144,7 +153,7 @@ NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
 	NvwalVerdict verdict;
 	bool ok;
 
-	if (!NvwalExamineDirectory(claim, err))
+	if (!check_place(claim, err) || !NvwalExamineDirectory(claim, err))
 		return false;
 	verdict = NvwalJudgeRing(&ring, claim, NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err);
 	ok = verdict == NVWAL_GO_WITHOUT ||

@@ -38,6 +38,16 @@ check_nvwal_path(char **newval, void **extra, GucSource source)
 	return false;
 }
 
+bool
+check_nvwal_misspelt(char **newval, void **extra, GucSource source)
+{
+	if (source == PGC_S_DEFAULT)
+		return true;
+	GUC_check_errdetail("nvwal's settings have an underscore in place of the dot.");
+	GUC_check_errhint("Write \"nvwal_\" for \"nvwal.\", as in \"nvwal_path\".");
+	return false;
+}
+
 static bool
 parse_port(const char **text, int *port)
 {

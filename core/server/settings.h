@@ -35,6 +35,7 @@ extern const struct config_enum_entry nvwal_insert_mode_options[];
 extern const struct config_enum_entry nvwal_transport_options[];
 
 extern bool check_nvwal_path(char **newval, void **extra, GucSource source);
+extern bool check_nvwal_misspelt(char **newval, void **extra, GucSource source);
 extern bool check_nvwal_rdma_ports(char **newval, void **extra, GucSource source);
 extern const char *show_nvwal_status(void);
 extern bool NvwalParsePorts(const char *text, int *first, int *last);
@@ -61,7 +62,24 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 		&nvwal_size, NVWAL_DEFAULT_SIZE_MB, NVWAL_MIN_SIZE_MB, NVWAL_MAX_SIZE_MB \
 	}
 
+/* PostgreSQL would accept "nvwal.name" in silence, as a setting of some extension. */
+#define NVWAL_MISSPELT(name) \
+	{ \
+		{"nvwal." name, PGC_USERSET, CUSTOM_OPTIONS, "Is a misspelling of nvwal_" name ".", \
+			NULL, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE}, \
+		&(char *){NULL}, "see nvwal_" name, check_nvwal_misspelt \
+	}
+
 #define NVWAL_STRING_SETTINGS \
+	NVWAL_MISSPELT("emulate"), \
+	NVWAL_MISSPELT("insert_mode"), \
+	NVWAL_MISSPELT("path"), \
+	NVWAL_MISSPELT("rdma_direct_write"), \
+	NVWAL_MISSPELT("rdma_listen"), \
+	NVWAL_MISSPELT("rdma_ports"), \
+	NVWAL_MISSPELT("size"), \
+	NVWAL_MISSPELT("status"), \
+	NVWAL_MISSPELT("transport"), \
 	{ \
 		{"nvwal_path", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets the file or DAX device that holds the ring."), \

@@ -213,7 +213,7 @@ rmtree([ $target, $ring ]);
 
 note 'Paths';
 my $odd = "$scratch/it's a \\ \"café\" #1";
-mkdir $odd;
+mkdir $_ for $odd, $primary->data_dir . '/sub dir';
 symlink $odd, "$scratch/link";
 my %paths = (
 	"$odd/ring" => "$odd/ring",

@@ -14,6 +14,7 @@
 
 #include "core/frontend/options.h"
 #include "core/ring/health.h"
+#include "core/ring/place.h"
 #include "tools/nvwalctl/check.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
@@ -75,7 +76,8 @@ open_medium(NvwalMedium *medium, const char *path, bool emulate)
 	int flags = access(path, F_OK) == 0 ? NVWAL_OPEN_PEEK : NVWAL_OPEN_CREATE;
 	NvwalError err;
 
-	if (NvwalMediumOpen(medium, path, flags | (emulate ? NVWAL_OPEN_EMULATE : 0), &err) &&
+	if (NvwalCheckPlace(path, NULL, &err) &&
+		NvwalMediumOpen(medium, path, flags | (emulate ? NVWAL_OPEN_EMULATE : 0), &err) &&
 		(!medium->created || NvwalMediumResize(medium, TRIAL_SIZE, &err)))
 	{
 		if (medium->base == NULL)
