@@ -6,6 +6,7 @@
  */
 #include "postgres_fe.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "basebackup/autoconf.h"
@@ -22,19 +23,47 @@ NvwalAddSetting(StringInfo settings, const char *name, const char *value)
 	free(escaped);
 }
 
-/* Append the settings, or exit.  They must be durable before a backup reports success. */
-void
-NvwalWriteSettings(const char *data_directory, const StringInfoData *settings)
+/* The source's file may be read-only, to keep ALTER SYSTEM out.  The copy stays so. */
+static FILE *
+open_for_writing(const char *path, const char *mode)
 {
-	char *path = psprintf("%s/postgresql.auto.conf", data_directory);
-	FILE *file = fopen(path, "a");
+	struct stat st;
+	bool read_only = stat(path, &st) == 0 && !(st.st_mode & S_IWUSR);
+	FILE *file;
 
+	if (read_only && chmod(path, st.st_mode | S_IWUSR) != 0)
+		pg_fatal("could not set permissions on file \"%s\": %m", path);
+	file = fopen(path, mode);
 	if (file == NULL)
 		pg_fatal("could not open file \"%s\": %m", path);
+	if (read_only && chmod(path, st.st_mode) != 0)
+		pg_fatal("could not set permissions on file \"%s\": %m", path);
+	return file;
+}
 
-	/* The source's last line may lack its newline. */
-	if (fprintf(file, "\n%s", settings->data) < 0 || fflush(file) != 0 ||
+/* The settings must be durable before a backup reports success. */
+static void
+write_file(const char *data_directory, const char *mode, const char *before, const char *settings)
+{
+	char *path = psprintf("%s/postgresql.auto.conf", data_directory);
+	FILE *file = open_for_writing(path, mode);
+
+	if (fprintf(file, "%s%s", before, settings) < 0 || fflush(file) != 0 ||
 		fsync(fileno(file)) != 0 || fclose(file) != 0)
 		pg_fatal("could not write to file \"%s\": %m", path);
 	pg_free(path);
+}
+
+/* Append the settings, or exit.  The source's last line may lack its newline. */
+void
+NvwalWriteSettings(const char *data_directory, const StringInfoData *settings)
+{
+	write_file(data_directory, "a", "\n", settings->data);
+}
+
+/* Make them the whole file, or exit. */
+void
+NvwalReplaceSettings(const char *data_directory, const StringInfoData *settings)
+{
+	write_file(data_directory, "w", "", settings->data);
 }

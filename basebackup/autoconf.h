@@ -9,5 +9,6 @@
 
 extern void NvwalAddSetting(StringInfo settings, const char *name, const char *value);
 extern void NvwalWriteSettings(const char *data_directory, const StringInfoData *settings);
+extern void NvwalReplaceSettings(const char *data_directory, const StringInfoData *settings);
 
 #endif /* NVWAL_AUTOCONF_H */

@@ -62,7 +62,7 @@ NvwalBackupParseOption(int option, const char *argument)
 }
 
 void
-NvwalBackupCheckOptions(bool streams_wal, bool incremental)
+NvwalBackupCheckOptions(bool incremental)
 {
 	const NvwalOptions *options = &new_ring.options;
 
@@ -75,8 +75,6 @@ NvwalBackupCheckOptions(bool streams_wal, bool incremental)
 	}
 	if (options->path == NULL)
 		pg_fatal("--format=nvwal needs --nvwal-path");
-	if (!streams_wal)
-		pg_fatal("--format=nvwal needs --wal-method=stream");
 	if (incremental)
 		pg_fatal("--format=nvwal cannot be incremental, because no server starts on such a backup");
 	if (connection_string == NULL)
@@ -159,6 +157,21 @@ NvwalBackupPrepare(const char *data_directory, const char *wal_directory)
 	NvwalRequireRoom(wal_directory != NULL ? wal_directory : data_directory, WalSegSz);
 }
 
+/* -R appends "contents", or NULL, to a file whose last line may lack its newline. */
+void
+NvwalBackupRecoveryConfig(struct PQExpBufferData *contents)
+{
+	char *text;
+
+	if (!enabled || contents == NULL)
+		return;
+	text = pg_strdup(contents->data);
+	printfPQExpBuffer(contents, "\n%s", text);
+	if (PQExpBufferBroken(contents))
+		pg_fatal("out of memory");
+	pg_free(text);
+}
+
 /* "kilobytes" is the source's estimate, and empty if it made none. */
 void
 NvwalBackupNeedsRoom(const char *directory, const char *kilobytes)
@@ -219,8 +232,13 @@ NvwalBackupWriteBehind(size_t received)
 void
 NvwalBackupReceived(void)
 {
-	if (enabled)
-		NvwalNewRingConfigure(&new_ring);
+	if (!enabled)
+		return;
+
+	/* With -X fetch or -X none, nothing has needed the ring yet. */
+	if (streamer_socket < 0)
+		NvwalNewRingFormat(&new_ring);
+	NvwalNewRingConfigure(&new_ring);
 }
 
 void
@@ -253,6 +271,8 @@ NvwalBackupFailed(bool keep_directories)
 		close(streamer_socket);
 	if (new_ring.ring.medium.path[0] != '\0')
 		NvwalMediumClose(&new_ring.ring.medium);
+	if (keep_directories)
+		NvwalUndoNote(NVWAL_UNDO_KEEP, "");
 	NvwalUndo(keep_directories);
 	if (interrupted_by != 0)
 		NvwalDieOf(interrupted_by);

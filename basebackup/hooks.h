@@ -9,6 +9,7 @@
 
 #include "core/frontend/options.h"
 
+struct PQExpBufferData;
 struct WalWriteMethod;
 
 enum
@@ -31,11 +32,12 @@ enum
 extern bool NvwalBackupParseFormat(const char *name);
 extern bool NvwalBackupEnabled(void);
 extern bool NvwalBackupParseOption(int option, const char *argument);
-extern void NvwalBackupCheckOptions(bool streams_wal, bool incremental);
+extern void NvwalBackupCheckOptions(bool incremental);
 
 extern void NvwalBackupConnected(const pid_t *streamer);
 extern void NvwalBackupUsesDirectory(const char *path);
 extern void NvwalBackupPrepare(const char *data_directory, const char *wal_directory);
+extern void NvwalBackupRecoveryConfig(struct PQExpBufferData *contents);
 extern void NvwalBackupNeedsRoom(const char *directory, const char *kilobytes);
 extern void NvwalBackupCreatedSlot(const char *name);
 extern void NvwalBackupStart(int wal_socket);

@@ -195,7 +195,7 @@ undo_slot(const char *name)
 }
 
 static bool
-undo_entry(const Entry *entry, bool keep_directories)
+undo_entry(const Entry *entry, bool *keep_directories)
 {
 	switch (entry->kind)
 	{
@@ -204,12 +204,15 @@ undo_entry(const Entry *entry, bool keep_directories)
 			return true;
 		case NVWAL_UNDO_DIRECTORY:
 		case NVWAL_UNDO_CONTENTS:
-			return undo_directory(entry, keep_directories);
+			return undo_directory(entry, *keep_directories);
 		case NVWAL_UNDO_RING_FILE:
 		case NVWAL_UNDO_RING:
 			return undo_ring(entry);
 		case NVWAL_UNDO_SLOT:
 			return undo_slot(entry->name);
+		case NVWAL_UNDO_KEEP:
+			*keep_directories = true;
+			return true;
 	}
 	return false;
 }
@@ -230,7 +233,7 @@ NvwalUndo(bool keep_directories)
 	{
 		if (pg_pread(list, &entry, sizeof(entry), (i - 1) * (off_t) sizeof(entry)) !=
 				sizeof(entry) ||
-			!undo_entry(&entry, keep_directories))
+			!undo_entry(&entry, &keep_directories))
 			complete = false;
 	}
 	return complete;

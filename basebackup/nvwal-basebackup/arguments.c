@@ -31,7 +31,7 @@ enum
 	OPTION_WALDIR,
 };
 
-#define SHORT_OPTIONS "c:Cd:D:F:h:l:nNp:Pr:Rs:S:T:U:vwWX:Z:"
+#define SHORT_OPTIONS "c:Cd:D:F:h:i:l:nNp:Pr:Rs:S:t:T:U:vwWX:zZ:"
 
 static const struct option long_options[] = {
 	NVWAL_BACKUP_LONG_OPTIONS,
@@ -42,7 +42,9 @@ static const struct option long_options[] = {
 	{"create-slot", no_argument, NULL, 'C'},
 	{"dbname", required_argument, NULL, 'd'},
 	{"format", required_argument, NULL, 'F'},
+	{"gzip", no_argument, NULL, 'z'},
 	{"host", required_argument, NULL, 'h'},
+	{"incremental", required_argument, NULL, 'i'},
 	{"label", required_argument, NULL, 'l'},
 	{"manifest-checksums", required_argument, NULL, OPTION_MANIFEST_CHECKSUMS},
 	{"manifest-force-encode", no_argument, NULL, OPTION_MANIFEST_FORCE_ENCODE},
@@ -62,6 +64,7 @@ static const struct option long_options[] = {
 	{"status-interval", required_argument, NULL, 's'},
 	{"sync-method", required_argument, NULL, OPTION_SYNC_METHOD},
 	{"tablespace-mapping", required_argument, NULL, 'T'},
+	{"target", required_argument, NULL, 't'},
 	{"username", required_argument, NULL, 'U'},
 	{"verbose", no_argument, NULL, 'v'},
 	{"wal-method", required_argument, NULL, 'X'},
@@ -117,7 +120,8 @@ usage(const char *name)
 		   "ignored.\n"
 		   "\nExit status:\n"
 		   "  0  the standby is ready to start\n"
-		   "  1  an option, a check or the copy failed; nothing is left behind\n"
+		   "  1  an option, a check or the copy failed; nothing is left behind, but\n"
+		   "     for a copy with pages whose checksums are wrong\n"
 		   "  2  the copy failed verification; nothing is left behind\n"
 		   "  3  it failed, and what the messages name could not be removed\n"
 		   "After SIGINT, SIGTERM or SIGHUP it cleans up, and then ends by that signal.\n");
@@ -193,6 +197,13 @@ take_option(Arguments *arguments, int option, char *value)
 		case 'F':
 			check_format(value);
 			return false;
+		case 't':
+			if (strcmp(value, "client") != 0)
+				pg_fatal("a standby is built on this host, and not in target \"%s\"", value);
+			return false;
+		case 'X':
+			arguments->has_wal = strcmp(value, "n") != 0 && strcmp(value, "none") != 0;
+			break;
 		case 'd':
 			connection_string = value;
 			return false;
@@ -274,7 +285,7 @@ ParseArguments(int argc, char **argv, Arguments *arguments)
 
 	handle_help_version_opts(argc, argv, progname, usage);
 
-	*arguments = (Arguments){.manifest = true};
+	*arguments = (Arguments){.manifest = true, .has_wal = true};
 	arguments->backup_command = pg_malloc0(2 * sizeof(char *));
 	pass_on(arguments, "--format=nvwal");
 	pass_on(arguments, "--write-recovery-conf");

@@ -17,6 +17,7 @@ typedef struct Arguments
 	const char *slot;	   /* or NULL */
 	bool create_slot;
 	bool manifest;
+	bool has_wal;
 	bool progress;
 	bool keep_directories;
 

@@ -72,9 +72,9 @@ DeferToHostFile(const char *data_directory)
 		if (!is_host_setting(line.data))
 			appendStringInfoString(&kept, line.data);
 	}
-	if (ferror(file) || fclose(file) != 0 || truncate(path, 0) != 0)
-		pg_fatal("could not rewrite file \"%s\": %m", path);
-	NvwalWriteSettings(data_directory, &kept);
+	if (ferror(file) || fclose(file) != 0)
+		pg_fatal("could not read file \"%s\": %m", path);
+	NvwalReplaceSettings(data_directory, &kept);
 	pfree(line.data);
 	pfree(kept.data);
 	pg_free(path);

@@ -69,12 +69,12 @@ share_connection(PGconn *source)
 	destroyPQExpBuffer(conninfo);
 }
 
-/* Returns the standby's settings.  It hangs up, to leave the walsender to the backup. */
-static StringInfo
+/* It hangs up, to leave the walsender to the backup. */
+static Inheritance
 consult_source(void)
 {
 	PGconn *source = GetConnection();
-	StringInfo settings;
+	Inheritance inheritance;
 
 	if (source == NULL)
 	{
@@ -83,10 +83,10 @@ consult_source(void)
 		exit(1);
 	}
 	CheckStandby(source, &arguments);
-	settings = StandbySettings(source, &arguments);
+	inheritance = AskForInheritance(source);
 	share_connection(source);
 	PQfinish(source);
-	return settings;
+	return inheritance;
 }
 
 static bool
@@ -94,7 +94,7 @@ verify(const char *pg_verifybackup)
 {
 	/* It passes the path on through a shell, so give it one that needs no quoting. */
 	const char *command[] = {pg_verifybackup, arguments.progress ? "--progress" : "--quiet", ".",
-							 NULL};
+							 arguments.has_wal ? NULL : "--no-parse-wal", NULL};
 
 	if (RunChild(command, arguments.data_directory))
 		return true;
@@ -107,7 +107,7 @@ main(int argc, char **argv)
 {
 	const char *pg_verifybackup;
 	const char *pg_ctl;
-	StringInfo settings;
+	Inheritance inheritance;
 
 	pg_logging_init(argv[0]);
 	progname = get_progname(argv[0]);
@@ -117,7 +117,7 @@ main(int argc, char **argv)
 	arguments.backup_command[0] = FindProgram(argv[0], "pg_basebackup");
 	pg_verifybackup = FindProgram(argv[0], "pg_verifybackup");
 	pg_ctl = FindProgram(argv[0], "pg_ctl");
-	settings = consult_source();
+	inheritance = consult_source();
 
 	NvwalUndoBegin();
 	NvwalUndoShare();
@@ -126,7 +126,7 @@ main(int argc, char **argv)
 
 	if (!RunChild(arguments.backup_command, NULL))
 		exit(1);
-	ConfigureStandby(arguments.data_directory, settings);
+	ConfigureStandby(&arguments, &inheritance);
 	if (arguments.host_file != NULL)
 		DeferToHostFile(arguments.data_directory);
 	if (!arguments.manifest)

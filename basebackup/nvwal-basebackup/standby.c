@@ -10,34 +10,50 @@
 #include <unistd.h>
 
 #include "basebackup/autoconf.h"
+#include "basebackup/leftovers.h"
 #include "basebackup/nvwal-basebackup/standby.h"
 #include "basebackup/source.h"
 #include "common/file_perm.h"
 #include "common/logging.h"
 #include "fe_utils/string_utils.h"
 
-/* A primary ignores a target left from its own recovery; a standby would stop there. */
-static void
-clear_recovery_target(PGconn *source, StringInfo settings)
+/* What the source runs with, which may come from files that a backup does not copy. */
+Inheritance
+AskForInheritance(PGconn *source)
 {
-	static const char *const names[] = {"recovery_target", "recovery_target_lsn",
-										"recovery_target_name", "recovery_target_time",
-										"recovery_target_xid"};
+	const char *in_hot_standby = PQparameterStatus(source, "in_hot_standby");
+	Inheritance inheritance = {
+		.from_primary = in_hot_standby == NULL || strcmp(in_hot_standby, "on") != 0,
+	};
+	const char *name;
 
-	for (size_t i = 0; i < lengthof(names); i++)
+	for (size_t i = 0; (name = NvwalLeftoverName(i)) != NULL; i++)
 	{
-		char *value = NvwalSourceSetting(source, names[i]);
+		NvwalSetting setting = {.name = pg_strdup(name), .value = NvwalSourceSetting(source, name)};
 
-		if (value != NULL && value[0] != '\0')
-			NvwalAddSetting(settings, names[i], "");
-		pg_free(value);
+		if (setting.value != NULL)
+			NvwalAddToConfig(&inheritance.config, &setting);
 	}
+	return inheritance;
 }
 
-/* The transport, and an end to inherited settings that are true only of the source. */
-StringInfo
-StandbySettings(PGconn *source, const Arguments *arguments)
+/* The copied files may have been edited since the source started, and they count. */
+static void
+read_copied_settings(const char *data_directory, NvwalConfig *config)
 {
+	NvwalError ignored;
+
+	/* What they include may not be on this host yet. */
+	NvwalReadConfig(config, NvwalResolvePath("postgresql.conf", data_directory), false, &ignored);
+	NvwalReadConfig(config, NvwalResolvePath("postgresql.auto.conf", data_directory), false,
+					&ignored);
+}
+
+/* Set the transport, and end inherited settings that are true only of the source. */
+void
+ConfigureStandby(const Arguments *arguments, Inheritance *inheritance)
+{
+	const char *data_directory = arguments->data_directory;
 	StringInfo settings = makeStringInfo();
 
 	NvwalAddSetting(settings, "nvwal_transport", arguments->transport);
@@ -45,13 +61,8 @@ StandbySettings(PGconn *source, const Arguments *arguments)
 	NvwalAddSetting(settings, "nvwal_rdma_direct_write", "off");
 	if (arguments->slot == NULL)
 		NvwalAddSetting(settings, "primary_slot_name", "");
-	clear_recovery_target(source, settings);
-	return settings;
-}
-
-void
-ConfigureStandby(const char *data_directory, const StringInfoData *settings)
-{
+	read_copied_settings(data_directory, &inheritance->config);
+	NvwalClearLeftovers(&inheritance->config, inheritance->from_primary, settings);
 	NvwalWriteSettings(data_directory, settings);
 
 	/* The server refuses the permissions that mkdir usually gives. */

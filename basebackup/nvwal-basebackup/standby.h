@@ -6,11 +6,18 @@
 #define NVWAL_STANDBY_H
 
 #include "basebackup/nvwal-basebackup/arguments.h"
-#include "lib/stringinfo.h"
+#include "core/ring/config.h"
 #include "libpq-fe.h"
 
-extern StringInfo StandbySettings(PGconn *source, const Arguments *arguments);
-extern void ConfigureStandby(const char *data_directory, const StringInfoData *settings);
+/* The source's settings for recovery */
+typedef struct Inheritance
+{
+	NvwalConfig config;
+	bool from_primary;
+} Inheritance;
+
+extern Inheritance AskForInheritance(PGconn *source);
+extern void ConfigureStandby(const Arguments *arguments, Inheritance *inheritance);
 extern void PrintHowToStart(const char *pg_ctl, const Arguments *arguments);
 
 #endif /* NVWAL_STANDBY_H */

@@ -95,8 +95,6 @@ refuses([ connect_to($primary), "-D$target", $_ ],
   for "--nvwal-path=$ring", '--nvwal-size=2', '--nvwal-emulate',
   '--nvwal-overwrite';
 refuses(backup('-Ft'), qr/need --format=nvwal/, 'tar');
-refuses(backup("-X$_"), qr/needs --wal-method=stream/, "-X $_")
-  for qw(none fetch);
 refuses(backup('--target=blackhole'), qr/both format and/, '--target');
 refuses(backup('--incremental=x'), qr/cannot be incremental/, 'incremental');
 refuses(backup("--nvwal-size=$_"), qr/invalid value/, "size \"$_\"")

@@ -127,7 +127,9 @@ sub standby_follows ($name, $source, $source_space, @options)
 note 'Checks';
 refuses(['--nvwal-transport=udp'], qr/invalid transport/, 'a bad transport');
 refuses(['-Ft'], qr/cannot be built in format/, 'tar');
-refuses(['-Xnone'], qr/needs --wal-method=stream/, 'no WAL');
+refuses(['-tblackhole'], qr/built on this host/, 'a target');
+refuses(['-imanifest'], qr/cannot be incremental/, 'an incremental backup');
+refuses(['-z'], qr/only tar mode backups can be compressed/, 'gzip');
 refuses([ -D => '' ], qr/no data directory/, 'no directory');
 refuses([ -h => $scratch ], qr/connection to server .* failed/, 'no server');
 refuses(['-Ureader'], qr/permission denied.*REPLICATION/s, 'no privilege');

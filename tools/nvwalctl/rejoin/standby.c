@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "basebackup/autoconf.h"
+#include "basebackup/leftovers.h"
 #include "common/logging.h"
 #include "fe_utils/recovery_gen.h"
 #include "tools/nvwalctl/rejoin/standby.h"
@@ -76,25 +77,6 @@ connect_as_standby(const PQconninfoOption *options, const char *name, const Prim
 	return connection;
 }
 
-/* A target that is left from a restore would stop the standby, or promote it. */
-static void
-clear_recovery_targets(const Directory *directory, StringInfo settings)
-{
-	static const char *const targets[] = {
-		"recovery_target",		"recovery_target_lsn", "recovery_target_name",
-		"recovery_target_time", "recovery_target_xid",
-	};
-	const char *timeline = setting_or_null(directory, "recovery_target_timeline");
-
-	for (size_t i = 0; i < lengthof(targets); i++)
-	{
-		if (setting_or_null(directory, targets[i]) != NULL)
-			NvwalAddSetting(settings, targets[i], "");
-	}
-	if (timeline != NULL && strcmp(timeline, "latest") != 0)
-		NvwalAddSetting(settings, "recovery_target_timeline", "latest");
-}
-
 /* PostgreSQL's quoting for configuration files lets a line break through. */
 static void
 require_one_line(const char *value, const char *what)
@@ -113,7 +95,7 @@ compose_settings(const Arguments *arguments, const Directory *directory, const S
 
 	require_one_line(ConninfoText(PQconninfo(standby->connection)), "the connection string");
 	initStringInfo(&settings);
-	clear_recovery_targets(directory, &settings);
+	NvwalClearRecoveryTargets(&directory->config, &settings);
 	appendStringInfoString(&settings,
 						   GenerateRecoveryConfig(standby->connection, NULL, database)->data);
 	NvwalAddSetting(&settings, "primary_slot_name", standby->slot);
