@@ -29,16 +29,16 @@ my $home = PostgreSQL::Test::Utils::tempdir();
 my $receiver = Nvwal::Test::Receiver->new('replica', folder => "$home/l'été \"wal\"");
 
 for my $case (
-	[ ['--directory='], qr/no directory specified/ ],
+	[ ['--directory='], qr/no target directory specified/ ],
 	[ ["--directory=$home/missing"], qr/could not open directory/ ],
 	[ [ -D => $primary->data_dir ], qr/is a server's/ ],
 	[ [ -D => $primary->data_dir . '/pg_wal' ], qr/is a server's/ ],
 	[ ['--nvwal-size=1 potato'], qr/invalid value "1 potato"/ ],
 	[ ['--transport=udp'], qr/"tcp", "rdma" or "prefer_rdma"/ ],
-	[ ['--endpos=0/12x'], qr/invalid end position/ ],
-	[ ['--compress=zstd'], qr/invalid compression method/ ],
-	[ ['--no-sync'], qr/must be durable/ ],
-	[ ['--create-slot'], qr/need --slot/ ],
+	[ ['--endpos=0/12x'], qr/could not parse end position/ ],
+	[ ['--compress=zstd'], qr/ZSTD is not yet supported/ ],
+	[ [qw(--no-sync --synchronous)], qr/cannot use --synchronous together with --no-sync/ ],
+	[ ['--create-slot'], qr/--create-slot needs a slot/ ],
 	[ [qw(--drain --drop-slot)], qr/only one of/ ],
 	[ [qw(--slot=none --no-loop)], qr/slot "none" does not exist/ ],
 	[ ["--host=$home"], qr/connection to server on socket/ ])
@@ -69,7 +69,7 @@ ok($receiver->catch_up_with($primary), 'WAL that ends with its segment is acknow
 $primary->restart;
 write_wal($primary, 1);
 my $end = $receiver->catch_up_with($primary);
-like($receiver->output, qr/trying again/, 'it reconnects');
+like($receiver->output, qr/to try again/, 'it reconnects');
 is($receiver->finish('INT'), 0, 'SIGINT is a clean end');
 is_deeply([ $receiver->differences_from($primary) ], [], "the segments are the primary's");
 my $newest = $primary->safe_psql('postgres', "SELECT pg_walfile_name('$end')");
@@ -85,7 +85,9 @@ command_ok(
 	'pg_receivewal goes on in the folder');
 $end = $primary->lsn('flush');
 write_wal($primary, 1);
-command_ok($receiver->command($primary, -E => $end), 'and so does this, up to --endpos');
+command_checks_all($receiver->command($primary, '--no-sync', -E => $end), 0, [qr/^$/],
+	[ qr/finished segment at \S+ \(timeline 1\)/, qr/stopped log streaming at/ ],
+	'and so does this, up to --endpos');
 is_deeply([ $receiver->differences_from($primary) ], [], 'with no gap');
 
 command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
@@ -134,8 +136,8 @@ for my $method (qw(gzip lz4))
 	}
 	command_ok($packed->drain_command("--compress=$method"), "$method: drained after a crash");
 	like(join(' ', $packed->files),
-		qr/^([0-9A-F]{24}\.$suffix ){2,}[0-9A-F]{24}\.partial$/,
-		"$method: finished segments are compressed");
+		qr/^([0-9A-F]{24}\.$suffix ){2,}(([0-9A-F]{24})\.$suffix\.partial \3\.partial)$/,
+		"$method: finished segments are compressed, and the last is there in both forms");
 	next if $method ne 'gzip';
 	command_ok([ 'gunzip', map { $packed->folder . "/$_" } $packed->files(qr/gz$/) ], 'gunzip');
 	is_deeply([ $packed->differences_from($primary) ], [], "they are the primary's");
@@ -149,7 +151,7 @@ $standby->init_from_backup($primary, 'backup', has_streaming => 1);
 $standby->start;
 $primary->wait_for_catchup($standby);
 my $cascade = Nvwal::Test::Receiver->new('cascade')->start($standby);
-$cascade->wait_for_output(qr/streaming from/);
+$cascade->wait_for_output(qr/starting log streaming/);
 $standby->promote;
 write_wal($standby, 2);
 
@@ -158,15 +160,15 @@ $receiver->start($primary)->catch_up_with($primary);
 $receiver->finish('TERM');
 
 mkdir my $obstacle = $receiver->folder . '/00000002.history.tmp';
-$receiver->start($standby)->wait_for_output(qr/could not create timeline history.*trying again/s);
-unlike($receiver->output, qr/on timeline 2/, 'no timeline is streamed without its history file');
+$receiver->start($standby)->wait_for_output(qr/could not create timeline history.*to try again/s);
+unlike($receiver->output, qr/timeline 2/, 'no timeline is streamed without its history file');
 rmdir $obstacle;
 
 for my $follower ($cascade, $receiver)
 {
 	my $name = $follower->name;
 
-	$follower->wait_for_output(qr/on timeline 2/);
+	$follower->wait_for_output(qr/switched to timeline 2 at|streaming at \S+ \(timeline 2\)/);
 	$follower->catch_up_with($standby);
 	$follower->finish('TERM');
 	is( slurp_file($follower->folder . '/00000002.history'),
@@ -179,6 +181,15 @@ for my $follower ($cascade, $receiver)
 }
 unlike($cascade->output, qr/disconnected/, 'a timeline switch needs no new connection');
 like($receiver->output, qr/the server left timeline 1 at/, 'abandoned WAL is pointed out');
+
+my $history = $receiver->folder . '/00000002.history';
+truncate $history, 3 or die "truncate: $!";
+command_ok($receiver->command($standby, -E => '0/1'), 'it starts with a truncated history file');
+is(slurp_file($history), slurp_file($standby->data_dir . '/pg_wal/00000002.history'), 'and completes it');
+
+command_ok($receiver->command($primary, qw(--slot=lazy --create-slot --no-reserve-wal)), '--no-reserve-wal');
+is($primary->slot('lazy')->{restart_lsn}, '', "makes pg_receivewal's kind of slot");
+$primary->safe_psql('postgres', "SELECT pg_drop_replication_slot('lazy')");
 
 command_ok($receiver->command($primary, qw(--slot=replica --drop-slot)), 'a slot is dropped');
 is($primary->safe_psql('postgres', 'SELECT count(*) FROM pg_replication_slots'), 0, 'and is gone');

@@ -54,7 +54,7 @@ for my $round (1 .. 3)
 {
 	$load->wait_for_commits(300 * $round + int rand 200);
 	$replica->finish('KILL');
-	start_replica()->wait_for_output(qr/recovered \d+ bytes of WAL.*streaming from/s);
+	start_replica()->wait_for_output(qr/recovered \d+ bytes of WAL.*starting log streaming/s);
 }
 $replica->catch_up_with($primary);
 

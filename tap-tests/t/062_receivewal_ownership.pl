@@ -66,10 +66,15 @@ my $copy = $replica->folder . '.copy';
 system_or_bail('cp', '-R', $replica->folder, $copy);
 refuses($replica->drain_command(-D => $copy), 2, qr/is a copy of that one/, 'a copied folder');
 
+# In a snapshot, the segment before the ring's was still partial.
 my ($partial) = $replica->files(qr/partial$/);
-truncate $replica->folder . "/$partial", 100 or die "truncate: $!";
+my $previous = ($replica->files(qr/^[0-9A-F]{24}$/))[-1];
+unlink $replica->folder . "/$partial";
+rename $replica->folder . "/$previous", $replica->folder . "/$previous.partial" or die "rename: $!";
+truncate $replica->folder . "/$previous.partial", 100 or die "truncate: $!";
 refuses($replica->drain_command, 2, qr/does not continue the WAL/, 'an older folder');
-copy("$copy/$partial", $replica->folder) or die "copy: $!";
+unlink $replica->folder . "/$previous.partial";
+copy("$copy/$_", $replica->folder) or die "copy: $!" for $previous, $partial;
 
 rename $replica->folder, $replica->folder . '.moved' or die "rename: $!";
 command_ok($replica->drain_command(-D => $replica->folder . '.moved'), 'a folder may move');

@@ -21,7 +21,7 @@ sub socket_options ($parameters)
 		[ qw(strace -f -e trace=setsockopt), @{ $replica->command($primary, -d => $connstr, -E => '0/1') } ]);
 	my %set = $trace =~ /TCP_(KEEPIDLE|KEEPINTVL|USER_TIMEOUT), \[(\d+)\]/g;
 
-	like($trace, qr/streaming from/, "it streams with '$parameters'");
+	like($trace, qr/starting log streaming/, "it streams with '$parameters'");
 	return \%set;
 }
 
@@ -43,7 +43,7 @@ wait_until('the marker is being made', sub { -e $replica->marker . '.tmp' });
 my $sender = $primary->sql("SELECT pid FROM pg_stat_replication WHERE application_name = 'replica'");
 kill STOP => $sender;
 unlink "$faults/sync_hangs";
-$replica->wait_for_output(qr/streaming from/);
+$replica->wait_for_output(qr/starting log streaming/);
 is($replica->finish('TERM'), 0, 'a signal stops it while it waits for an answer');
 ok(!-e $replica->marker, 'with a complete folder');
 kill CONT => $sender;

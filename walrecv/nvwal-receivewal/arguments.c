@@ -19,6 +19,7 @@ enum
 	OPTION_DROP_SLOT,
 	OPTION_DRAIN,
 	OPTION_IF_NOT_EXISTS,
+	OPTION_NO_RESERVE,
 	OPTION_NO_SYNC,
 	OPTION_SYNCHRONOUS,
 	OPTION_TRANSPORT,
@@ -36,6 +37,7 @@ static const struct option long_options[] = {
 	{"if-not-exists", no_argument, NULL, OPTION_IF_NOT_EXISTS},
 	{"no-loop", no_argument, NULL, 'n'},
 	{"no-password", no_argument, NULL, 'w'},
+	{"no-reserve-wal", no_argument, NULL, OPTION_NO_RESERVE},
 	{"no-sync", no_argument, NULL, OPTION_NO_SYNC},
 	{"nvwal-transport", required_argument, NULL, OPTION_TRANSPORT},
 	{"password", no_argument, NULL, 'W'},
@@ -66,6 +68,7 @@ usage(const char *name)
 		   "  -D, --directory=DIR       keep the WAL files in this existing directory\n"
 		   "  -E, --endpos=LSN          exit once WAL beyond this position has arrived\n"
 		   "  -n, --no-loop             exit when the connection is lost\n"
+		   "      --no-sync             accepted; WAL is made durable all the same\n"
 		   "  -s, --status-interval=SECS\n"
 		   "                            longest time between status updates, and between\n"
 		   "                            drains (default: %d)\n"
@@ -87,6 +90,7 @@ usage(const char *name)
 		   "                            needs no server\n"
 		   "      --create-slot         create the slot that --slot names\n"
 		   "      --if-not-exists       succeed if that slot exists already\n"
+		   "      --no-reserve-wal      let the new slot keep no WAL until it is used\n"
 		   "      --drop-slot           drop the slot that --slot names\n"
 		   "\nConnection options:\n"
 		   "  -d, --dbname=CONNSTR      connection string\n"
@@ -113,7 +117,11 @@ try_help(void)
 static void
 set_action(Action action)
 {
-	if (arguments.action != ACTION_STREAM && arguments.action != action)
+	bool clash = arguments.action != ACTION_STREAM && arguments.action != action;
+
+	if (clash && action != ACTION_DRAIN && arguments.action != ACTION_DRAIN)
+		usage_error("cannot use --create-slot together with --drop-slot");
+	if (clash)
 		usage_error("only one of --create-slot, --drop-slot and --drain can be used");
 	arguments.action = action;
 }
@@ -138,7 +146,7 @@ parse_position(const char *text)
 	char extra;
 
 	if (sscanf(text, " %8[0-9a-fA-F]/%8[0-9a-fA-F] %c", high, low, &extra) != 2)
-		usage_error("invalid end position \"%s\", must look like 0/15D68C50", text);
+		usage_error("could not parse end position \"%s\", which must look like 0/15D68C50", text);
 	return strtou64(high, NULL, 16) << 32 | strtou64(low, NULL, 16);
 }
 
@@ -151,9 +159,10 @@ parse_compression(const char *text)
 	pg_compress_algorithm algorithm;
 
 	parse_compress_options(text, &name, &detail);
-	if (!parse_compress_algorithm(name, &algorithm) || algorithm == PG_COMPRESSION_ZSTD)
-		usage_error("invalid compression method \"%s\", must be \"gzip\", \"lz4\" or \"none\"",
-					name);
+	if (!parse_compress_algorithm(name, &algorithm))
+		usage_error("unrecognized compression algorithm: \"%s\"", name);
+	if (algorithm == PG_COMPRESSION_ZSTD)
+		usage_error("compression with ZSTD is not yet supported");
 	parse_compress_specification(algorithm, detail, &arguments.compression);
 	problem = validate_compress_specification(&arguments.compression);
 	if (problem != NULL)
@@ -219,10 +228,14 @@ parse_option(int option, char *value)
 		case OPTION_IF_NOT_EXISTS:
 			arguments.slot_may_exist = true;
 			break;
+		case OPTION_NO_RESERVE:
+			arguments.no_reserve = true;
+			break;
 		case OPTION_NO_SYNC:
-			usage_error("--no-sync cannot be used, because acknowledged WAL must be durable");
+			arguments.no_sync = true;
 			break;
 		case OPTION_SYNCHRONOUS:
+			arguments.synchronous = true;
 			break;
 		case OPTION_TRANSPORT:
 			arguments.transport = parse_transport(value);
@@ -245,14 +258,17 @@ ParseArguments(int argc, char **argv)
 		parse_option(option, optarg);
 	if (optind < argc)
 		usage_error("too many command-line arguments (first is \"%s\")", argv[optind]);
+	if (arguments.synchronous && arguments.no_sync)
+		usage_error("cannot use --synchronous together with --no-sync");
 
 	if (arguments.action == ACTION_CREATE_SLOT || arguments.action == ACTION_DROP_SLOT)
 	{
 		if (arguments.slot == NULL)
-			usage_error("--create-slot and --drop-slot need --slot");
+			usage_error("%s needs a slot to be specified using --slot",
+						arguments.action == ACTION_DROP_SLOT ? "--drop-slot" : "--create-slot");
 	}
 	else if (arguments.directory == NULL)
-		usage_error("no directory specified with --directory");
+		usage_error("no target directory specified");
 	else if (arguments.action == ACTION_STREAM && arguments.ring.path == NULL)
 		usage_error("no ring specified with --nvwal-path");
 }

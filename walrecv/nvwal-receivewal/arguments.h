@@ -33,9 +33,12 @@ typedef struct Arguments
 	pg_compress_specification compression;
 	char *slot;
 	bool slot_may_exist;
+	bool no_reserve;
 	XLogRecPtr end_position;
 	int status_interval; /* in seconds; 0 is never */
 	bool no_loop;
+	bool no_sync; /* this and the next change nothing, but exclude each other */
+	bool synchronous;
 	bool verbose;
 } Arguments;
 

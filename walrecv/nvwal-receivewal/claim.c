@@ -2,8 +2,8 @@
  * claim.c
  *	  Taking a ring for the folder, and letting go of it.
  *
- * The marker is there only during a connection or after a crash, so a folder
- * without one has all the WAL that was ever acknowledged.
+ * The marker is there only during a connection or after a crash.  Otherwise the
+ * folder has all the WAL that was ever acknowledged.
  */
 #include "postgres_fe.h"
 
@@ -11,10 +11,14 @@
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/wal/intact.h"
+#include "core/ring/drain.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/claim.h"
-#include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/mark.h"
+#include "walrecv/nvwal-receivewal/mend.h"
+#include "walrecv/nvwal-receivewal/partial.h"
 #include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/watch.h"
 
 static NvwalShared shared;
 static NvwalRing ring = {.medium.fd = -1, .shared = &shared};
@@ -36,6 +40,23 @@ folder_claim(const NvwalSegments *segments)
 	};
 }
 
+/* ResumeSegment() looks closer, and can mend what it finds. */
+static bool
+assume_held(const NvwalSegments *segments, const NvwalSeam *seam)
+{
+	return true;
+}
+
+/* The refusal may say to remove the marker, which alone would change nothing. */
+pg_noreturn static void
+refuse_recovery(const NvwalError *err, bool marker_was_put_back)
+{
+	NvwalLogError(err);
+	if (marker_was_put_back)
+		pg_log_error_hint("The marker comes back until \"nvwalctl discard\" has freed the ring.");
+	exit(1);
+}
+
 /* Drain what a crash left in the ring.  Returns false if there was no crash. */
 bool
 RecoverFolder(void)
@@ -44,21 +65,30 @@ RecoverFolder(void)
 	NvwalClaim claim = folder_claim(&segments);
 	NvwalError err;
 	XLogRecPtr drained;
+	bool put_back;
 
 	/* Until we know better, a failure leaves WAL in a ring. */
 	SetFolderNeedsRing(true);
+	put_back = RecoverMarker(claim.ring_path);
 	if (!NvwalExamineDirectory(&claim, &err))
 		NvwalFatal(&err);
-	SetFolderNeedsRing(claim.says.needs_ring);
 	if (!claim.says.needs_ring)
+	{
+		CheckFolderNote(claim.ring_path != NULL);
+		SetFolderNeedsRing(false);
 		return false;
+	}
 
 	if (claim.ring_path == NULL)
 	{
 		claim.ring_path = claim.says.marker.ring_path;
 		claim.says.ring_elsewhere = false;
 	}
+	segments.holds = assume_held;
 	if (NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_VOLATILE, &err) != NVWAL_GO_DRAIN)
+		refuse_recovery(&err, put_back);
+	CatchRingFaults(&ring);
+	if (!ResumeSegment(&ring, &err))
 		NvwalFatal(&err);
 
 	drained = NvwalRingDrained(&ring);
@@ -101,12 +131,18 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 {
 	NvwalSegments segments = FolderSegments(segment_size);
 	NvwalClaim claim = folder_claim(&segments);
-	bool first = ring.medium.fd < 0;
+	bool replace = ring.medium.fd >= 0 && (RingIsDeleted(&ring) || !RingIsIntact(&ring));
+	bool first = ring.medium.fd < 0 || replace;
 	NvwalError err;
 
 	claim.system_identifier = system_identifier;
 	claim.capacity = arguments.ring.size_mb * NVWAL_MB;
 	claim.emulate = arguments.ring.emulate;
+	if (replace)
+	{
+		claim.capacity = ring.capacity;
+		NvwalMediumClose(&ring.medium);
+	}
 
 	/* Compressed segments do not show their cluster, but the folder's own ring does. */
 	if (folder_has_wal)
@@ -116,12 +152,14 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	if (first)
 	{
 		NvwalMediumAskForHugePages(&ring.medium);
+		CatchRingFaults(&ring);
 		announce_ring();
 	}
 
 	SetFolderNeedsRing(true);
-	if (NvwalMarkDirectory(&ring, &segments, 0, &err))
+	if (MarkFolder(&ring, &err))
 		return &ring;
+	ClearFolderNote();
 	SetFolderNeedsRing(false);
 	NvwalFatal(&err);
 }
@@ -133,7 +171,11 @@ ReleaseRing(void)
 	NvwalSegments segments = FolderSegments((int) shared.state.segment_size);
 	NvwalError err;
 
-	if (!NvwalReleaseRing(&ring, &segments, &err))
+	/* The files must be in order before the marker goes. */
+	RequireIntactRing(&ring);
+	if (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
+		!NvwalReleaseRing(&ring, &segments, &err))
 		FailToDrain(&err);
+	ClearFolderNote();
 	SetFolderNeedsRing(false);
 }

@@ -1,69 +1,121 @@
 /*
  * compress.c
- *	  Compressing a finished segment, into the file that pg_receivewal would write.
+ *	  Writing and reading compressed segments, as pg_receivewal has them.
  */
 #include "postgres_fe.h"
 
+#include <lz4frame.h>
 #include <unistd.h>
+#include <zlib.h>
 
-#include "core/ring/files.h"
 #include "walmethods.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 
-/* Divides every segment size. */
-#define CHUNK ((size_t) 64 * 1024)
-
 static bool
-compression_failed(WalWriteMethod *method, const char *partial, NvwalError *err)
+compression_failed(WalWriteMethod *method, const char *name, NvwalError *err)
 {
-	return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not compress file \"%s\": %s", partial,
-					 GetLastWalMethodError(method));
+	errno = method->lasterrno;
+	return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not compress segment \"%s/%s\": %s",
+					 arguments.directory, name, GetLastWalMethodError(method));
 }
 
-static bool
-copy_segment(const NvwalSegments *segments, const char *partial, Walfile *copy, NvwalError *err)
-{
-	char chunk[CHUNK];
-
-	for (off_t offset = 0; offset < segments->segment_size; offset += sizeof(chunk))
-	{
-		ssize_t length = NvwalReadFile(partial, chunk, sizeof(chunk), offset, err);
-
-		if (length < 0)
-			return false;
-		if (copy->wwmethod->ops->write(copy, chunk, length) != sizeof(chunk))
-			return compression_failed(copy->wwmethod, partial, err);
-	}
-	return true;
-}
-
-/* Replace a complete ".partial" file.  The copy is durable before it goes. */
+/* Durably write NAME.gz or NAME.lz4; with ".partial" after it, unless it is finished. */
 bool
-CompressSegment(const NvwalSegments *segments, const char *name, const char *partial,
-				NvwalError *err)
+CompressSegment(const char *name, const char *wal, size_t length, bool finished, NvwalError *err)
 {
 	WalWriteMethod *method = CreateWalDirectoryMethod(
-		segments->directory, arguments.compression.algorithm, arguments.compression.level, true);
+		arguments.directory, arguments.compression.algorithm, arguments.compression.level, true);
 	char *copy_name = method->ops->get_file_name(method, name, PARTIAL_SUFFIX);
+	WalCloseMethod ending = finished ? CLOSE_NORMAL : CLOSE_NO_RENAME;
 	char leftover[MAXPGPATH];
 	Walfile *copy;
 	bool ok;
 
 	/* The method would write over an earlier attempt without truncating it. */
-	snprintf(leftover, sizeof(leftover), "%s/%s", segments->directory, copy_name);
+	snprintf(leftover, sizeof(leftover), "%s/%s", arguments.directory, copy_name);
 	(void) unlink(leftover);
 	pg_free(copy_name);
 
 	copy = method->ops->open_for_write(method, name, PARTIAL_SUFFIX, 0);
-	ok = copy != NULL ? copy_segment(segments, partial, copy, err)
-					  : compression_failed(method, partial, err);
-	if (copy != NULL && method->ops->close(copy, ok ? CLOSE_NORMAL : CLOSE_UNLINK) != 0 && ok)
-		ok = compression_failed(method, partial, err);
+	ok = (copy != NULL && method->ops->write(copy, wal, length) == length) ||
+		compression_failed(method, name, err);
+	if (copy != NULL && method->ops->close(copy, ok ? ending : CLOSE_UNLINK) != 0 && ok)
+		ok = compression_failed(method, name, err);
 	method->ops->free(method);
+	return ok;
+}
 
-	if (ok && unlink(partial) != 0)
-		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not remove file \"%s\": %m", partial);
+/* Small reads, because one that meets damage returns nothing. */
+static bool
+gunzip(FILE *file, char *buffer, size_t size, size_t *length)
+{
+	gzFile stream = gzdopen(dup(fileno(file)), "rb");
+	int got = -1;
+
+	while (stream != NULL &&
+		   (got = gzread(stream, buffer + *length, Min(size - *length, XLOG_BLCKSZ))) > 0)
+		*length += got;
+	return gzclose(stream) == Z_OK && got == 0;
+}
+
+static bool
+unlz4(FILE *file, char *buffer, size_t size, size_t *length)
+{
+	LZ4F_dctx *context = NULL;
+	size_t wanted = LZ4F_createDecompressionContext(&context, LZ4F_VERSION);
+	char input[XLOG_BLCKSZ];
+	size_t filled = 0;
+	size_t used = 0;
+
+	while (!LZ4F_isError(wanted))
+	{
+		size_t in;
+		size_t out = size - *length;
+
+		if (used == filled)
+		{
+			filled = fread(input, 1, sizeof(input), file);
+			used = 0;
+		}
+		in = filled - used;
+		wanted = LZ4F_decompress(context, buffer + *length, &out, input + used, &in, NULL);
+		if (LZ4F_isError(wanted) || wanted == 0 || in + out == 0)
+		{
+			*length += LZ4F_isError(wanted) ? 0 : out;
+			break;
+		}
+		used += in;
+		*length += out;
+	}
+	LZ4F_freeDecompressionContext(context);
+	return wanted == 0;
+}
+
+/*
+ * Read up to "size" bytes of a file's contents, and set *length to how many there
+ * were.  Returns false if it is unreadable, or a compressed stream with no end.
+ */
+bool
+ReadUnpacked(const char *path, char *buffer, size_t size, size_t *length)
+{
+	const char *name = last_dir_separator(path);
+	FILE *file = fopen(path, "rbe");
+	bool ok;
+
+	*length = 0;
+	if (file == NULL)
+		return false;
+	if (strstr(name, ".gz") != NULL)
+		ok = gunzip(file, buffer, size, length);
+	else if (strstr(name, ".lz4") != NULL)
+		ok = unlz4(file, buffer, size, length);
+	else
+	{
+		*length = fread(buffer, 1, size, file);
+		ok = !ferror(file);
+	}
+	fclose(file);
 	return ok;
 }

@@ -4,7 +4,8 @@
  *
  * It makes, writes, syncs and renames the segment files, so an acknowledgement
  * waits for the disk only when the ring is full.  It lives for one stream: the
- * ring's state changes only while there is no such thread.
+ * ring's state changes only while there is no such thread.  Once a second it also
+ * looks at what others have done to the ring and the folder.
  */
 #include "postgres_fe.h"
 
@@ -16,14 +17,21 @@
 #include "core/ring/drain.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/drainer.h"
-#include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/mark.h"
+#include "walrecv/nvwal-receivewal/partial.h"
 #include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/watch.h"
 
 /* It divides every segment and ring, so the end of a segment is drained at once. */
 #define DRAIN_UNIT NVWAL_MB
 
+/* Interrupts the main thread's sleep, and does nothing else. */
+#define WAKE_SIGNAL SIGURG
+
 static const NvwalRing *ring; /* NULL unless the thread is running */
 static pthread_t thread;
+static pthread_t main_thread;
+static bool ring_deleted;
 static XLogRecPtr nudged_at; /* the main thread's own */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -32,22 +40,42 @@ static pthread_cond_t room_made = PTHREAD_COND_INITIALIZER;
 static bool has_work;
 static bool stopping;
 
-/* Wait to be nudged, for at most the status interval.  Returns false at the end. */
+static void
+wake_up(int signal_number)
+{
+}
+
+static void
+look_around(void)
+{
+	NvwalError err;
+
+	RequireIntactRing(ring);
+	if (!TendMarker(ring, &err) || !TendPartial(&err))
+		FailToDrain(&err);
+	if (!RingIsDeleted(ring))
+		return;
+	if (!__atomic_exchange_n(&ring_deleted, true, __ATOMIC_SEQ_CST))
+		pg_log_warning("ring \"%s\" has been deleted or replaced; draining it, to make a new one",
+					   ring->medium.path);
+	pthread_kill(main_thread, WAKE_SIGNAL);
+}
+
+/* Wait to be nudged, for a second at most.  Sets *nudged, and returns false at the end. */
 static bool
-await_work(void)
+await_work(bool *nudged)
 {
 	struct timespec deadline;
 	int timed_out = 0;
 	bool go_on;
 
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += arguments.status_interval;
+	deadline.tv_sec++;
 
 	pthread_mutex_lock(&mutex);
 	while (!has_work && !stopping && !timed_out)
-		timed_out = arguments.status_interval > 0
-			? pthread_cond_clockwait(&work_arrived, &mutex, CLOCK_MONOTONIC, &deadline)
-			: pthread_cond_wait(&work_arrived, &mutex);
+		timed_out = pthread_cond_clockwait(&work_arrived, &mutex, CLOCK_MONOTONIC, &deadline);
+	*nudged = has_work;
 	has_work = false;
 	go_on = !stopping;
 	pthread_mutex_unlock(&mutex);
@@ -59,12 +87,19 @@ drain(void *unused)
 {
 	NvwalSegments segments = FolderSegments((int) ring->shared->state.segment_size);
 	NvwalError err;
+	int idle_seconds = 0;
+	bool nudged;
 
-	while (await_work())
+	while (await_work(&nudged))
 	{
 		/* Chasing the stream's end would cost an fsync for every few commits. */
 		XLogRecPtr target = NvwalRingDurable(ring);
 
+		look_around();
+		if (!nudged &&
+			(arguments.status_interval == 0 || ++idle_seconds < arguments.status_interval))
+			continue;
+		idle_seconds = 0;
 		while (NvwalRingDrained(ring) < target)
 		{
 			if (!NvwalDrainStep(ring, &segments, &err))
@@ -95,10 +130,13 @@ StartDrainer(const NvwalRing *active_ring)
 
 	ring = active_ring;
 	nudged_at = NvwalRingDurable(ring);
-	has_work = stopping = false;
+	has_work = stopping = ring_deleted = false;
+	main_thread = pthread_self();
+	pqsignal(WAKE_SIGNAL, wake_up);
 
-	/* Signals must interrupt the main thread's sleep. */
+	/* Signals must interrupt the main thread's sleep.  A fault is the thread's own. */
 	sigfillset(&all);
+	sigdelset(&all, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &all, &usual);
 	error = pthread_create(&thread, NULL, drain, NULL);
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
@@ -127,6 +165,13 @@ AwaitRoom(void)
 	while (NvwalRingDurable(ring) == NvwalRingLimit(ring))
 		pthread_cond_wait(&room_made, &mutex);
 	pthread_mutex_unlock(&mutex);
+}
+
+/* If so, the stream must end, and acknowledge nothing more. */
+bool
+DrainerWantsNewRing(void)
+{
+	return __atomic_load_n(&ring_deleted, __ATOMIC_RELAXED);
 }
 
 /* Some WAL may be left in the ring.  Harmless if there is no drainer. */

@@ -11,6 +11,7 @@
 extern void StartDrainer(const NvwalRing *ring);
 extern void NudgeDrainer(void);
 extern void AwaitRoom(void);
+extern bool DrainerWantsNewRing(void);
 extern void StopDrainer(void);
 
 #endif /* NVWAL_RECEIVEWAL_DRAINER_H */

@@ -1,26 +1,34 @@
 /*
  * folder.c
- *	  The folder's segment files, in pg_receivewal's layout.
+ *	  The folder's files, in pg_receivewal's layout.
  *
- * The ring drains into NAME.partial, which has a segment's full size.  Once it
- * is complete and durable it becomes NAME, NAME.gz or NAME.lz4.  Only then does
- * drained pass its end, so after a crash the step is taken again.
+ * Archivers and operators rename, compress and truncate them, so a name says
+ * only where to look.  What a file holds is found out by reading it.
  */
-#include "postgres.h"
+#include "postgres_fe.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/files.h"
-#include "core/ring/marker.h"
-#include "utils/memutils.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/verify.h"
+
+static const char *const suffixes[FILE_KINDS] = {
+	[FILE_PARTIAL] = PARTIAL_SUFFIX,
+	[FILE_FINISHED] = "",
+	[FILE_GZIP] = ".gz",
+	[FILE_LZ4] = ".lz4",
+	[FILE_GZIP_PARTIAL] = ".gz" PARTIAL_SUFFIX,
+	[FILE_LZ4_PARTIAL] = ".lz4" PARTIAL_SUFFIX,
+	[FILE_PARTIAL_GZIP] = PARTIAL_SUFFIX ".gz",
+	[FILE_PARTIAL_LZ4] = PARTIAL_SUFFIX ".lz4",
+};
 
 static bool
 folder_has(int folder, const char *name)
@@ -53,174 +61,107 @@ LockFolder(void)
 }
 
 /* Fill in "path", which has room for MAXPGPATH bytes.  Is there such a file? */
-static bool
-find_file(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, const char *suffix,
-		  char *path)
+bool
+FindFile(const Segment *segment, FileKind kind, char *path)
 {
-	NvwalSegmentPath(segments, timeline, segno, path);
-	strlcat(path, suffix, MAXPGPATH);
+	char name[MAXFNAMELEN];
+
+	XLogFileName(name, segment->timeline, segment->start / segment->size, (int) segment->size);
+	snprintf(path, MAXPGPATH, "%s/%s%s", arguments.directory, name, suffixes[kind]);
 	return access(path, F_OK) == 0;
 }
 
-static int
-open_partial(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, NvwalError *err)
+static void
+visit_file(const char *name, size_t segment_size, FileVisitor visit, void *context)
 {
+	Segment segment = {.size = segment_size};
 	char path[MAXPGPATH];
-	int fd;
+	XLogSegNo segno;
 
-	/* A process that crashed may have made the file without syncing its name. */
-	if (find_file(segments, timeline, segno, PARTIAL_SUFFIX, path)
-			? !NvwalSyncParent(path, err)
-			: !NvwalCreateFile(path, NULL, segments->segment_size, err))
-		return -1;
-
-	/* pg_receivewal leaves a short file if it is killed while making one. */
-	if (truncate(path, segments->segment_size) != 0 || (fd = open(path, O_RDWR | O_CLOEXEC)) < 0)
+	if (strspn(name, "0123456789ABCDEF") != XLOG_FNAME_LEN)
+		return;
+	XLogFromFileName(name, &segment.timeline, &segno, (int) segment_size);
+	segment.start = segno * segment_size;
+	snprintf(path, sizeof(path), "%s/%s", arguments.directory, name);
+	for (FileKind kind = 0; kind < OWN_FILE_KINDS; kind++)
 	{
-		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
-		return -1;
+		if (strcmp(name + XLOG_FNAME_LEN, suffixes[kind]) == 0)
+			visit(&segment, kind, path, context);
 	}
-	return fd;
 }
 
-/* Would writing "data" change WAL that is in the file?  Zeros follow that WAL. */
-static bool
-changes_wal(int fd, const char *data, size_t length, off_t offset)
+/* Call "visit" for each file of a segment, in no order. */
+void
+VisitFiles(size_t segment_size, FileVisitor visit, void *context)
 {
-	char old[XLOG_BLCKSZ];
+	DIR *folder = opendir(arguments.directory);
+	struct dirent *entry;
 
-	for (size_t done = 0; done < length; done += sizeof(old))
-	{
-		ssize_t got = pg_pread(fd, old, Min(length - done, sizeof(old)), offset + (off_t) done);
-
-		for (ssize_t i = 0; i < got; i++)
-		{
-			if (old[i] != 0 && old[i] != data[done + i])
-				return true;
-		}
-		if (got <= 0 || pg_memory_is_all_zeros(old, got))
-			break;
-	}
-	return false;
-}
-
-/*
- * A stream starts by repeating the partial segment.  If the server has lost WAL
- * and written other WAL in its place, the file is the only copy of the first.
- */
-static bool
-write_partial(int fd, const char *path, const void *data, size_t length, off_t offset,
-			  NvwalError *err)
-{
-	char partial[MAXPGPATH];
-
-	snprintf(partial, sizeof(partial), "%s" PARTIAL_SUFFIX, path);
-	if (!changes_wal(fd, data, length, offset))
-		return NvwalWriteFile(fd, partial, data, length, offset, err);
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "the server's WAL differs from that in file \"%s\"",
-			  partial);
-	NvwalDetail(err, LOST_WAL_DETAIL);
-	return NvwalHint(
-		err,
-		LOST_WAL_HINT
-		"  Either way, remove \"%s/%s\" and discard the ring with \"nvwalctl discard\".",
-		arguments.directory, NVWAL_MARKER_FILE);
-}
-
-static bool
-sync_partial(int fd, const char *path, NvwalError *err)
-{
-	char partial[MAXPGPATH];
-
-	snprintf(partial, sizeof(partial), "%s" PARTIAL_SUFFIX, path);
-	return NvwalSyncFile(fd, partial, err);
-}
-
-static bool
-was_finished(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
-{
-	char path[MAXPGPATH];
-
-	return !find_file(segments, timeline, segno, PARTIAL_SUFFIX, path) &&
-		(find_file(segments, timeline, segno, "", path) ||
-		 find_file(segments, timeline, segno, ".gz", path) ||
-		 find_file(segments, timeline, segno, ".lz4", path));
-}
-
-static bool
-rename_segment(const char *partial, const char *path, NvwalError *err)
-{
-	return rename(partial, path) == 0 ||
-		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not rename file \"%s\" to \"%s\": %m", partial,
-				  path);
+	if (folder == NULL)
+		pg_fatal("could not open directory \"%s\": %m", arguments.directory);
+	while (errno = 0, (entry = readdir(folder)) != NULL)
+		visit_file(entry->d_name, segment_size, visit, context);
+	if (errno != 0)
+		pg_fatal("could not read directory \"%s\": %m", arguments.directory);
+	closedir(folder);
 }
 
 static void
-finish_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, bool primary)
+keep_newer(const Segment *segment, FileKind kind, const char *path, void *context)
 {
-	char partial[MAXPGPATH];
-	char path[MAXPGPATH];
-	const char *name;
-	NvwalError err;
-	bool ok;
+	Segment *newest = context;
 
-	find_file(segments, timeline, segno, PARTIAL_SUFFIX, partial);
-	NvwalSegmentPath(segments, timeline, segno, path);
-	name = last_dir_separator(path) + 1;
-	ok = arguments.compression.algorithm == PG_COMPRESSION_NONE
-		? rename_segment(partial, path, &err)
-		: CompressSegment(segments, name, partial, &err);
-
-	/* The new name must be durable before drained passes the segment. */
-	if (!ok || !NvwalSyncParent(path, &err))
-		FailToDrain(&err);
-	if (arguments.verbose)
-		pg_log_info("finished segment %s", name);
+	if (segment->timeline > newest->timeline ||
+		(segment->timeline == newest->timeline && segment->start > newest->start))
+		*newest = *segment;
 }
 
-/*
- * As NvwalSegmentsHold().  A segment that was finished may since have been
- * compressed, or moved away by whoever archives the folder.
- */
-static bool
-holds(const NvwalSegments *segments, const NvwalSeam *seam)
+/* The newest timeline counts, even where an abandoned one went further. */
+Segment
+NewestSegment(size_t segment_size)
 {
-	XLogSegNo segno = seam->sample_start / segments->segment_size;
-	char path[MAXPGPATH];
-	pg_crc32c crc;
+	Segment newest = {.size = segment_size};
 
-	if (!find_file(segments, seam->timeline, segno, "", path) &&
-		!find_file(segments, seam->timeline, segno, PARTIAL_SUFFIX, path))
-		return seam->position / segments->segment_size > segno ||
-			was_finished(segments, seam->timeline, segno);
-	return NvwalChecksumSample(path, segments->segment_size, seam, &crc) && crc == seam->sample_crc;
+	VisitFiles(segment_size, keep_newer, &newest);
+	return newest;
 }
 
-NvwalSegments
-FolderSegments(int segment_size)
+/* A file that is not there holds nothing. */
+Contents
+ReadContents(const Segment *segment, FileKind kind)
 {
-	NvwalSegments segments = NvwalPlainSegments(arguments.directory, segment_size);
+	Contents contents = {.wal = pg_malloc0(segment->size + 1)};
+	char path[MAXPGPATH];
+	size_t length;
+	bool intact;
 
-	segments.open = open_partial;
-	segments.write = write_partial;
-	segments.sync = sync_partial;
-	segments.finished = finish_segment;
-	segments.was_removed = was_finished;
-	segments.holds = holds;
-	return segments;
+	/* The extra byte exposes a file that is too long. */
+	FindFile(segment, kind, path);
+	intact = ReadUnpacked(path, contents.wal, segment->size + 1, &length);
+	contents.sound = SoundLength(contents.wal, Min(length, segment->size), segment->start);
+	contents.whole = intact && length == segment->size && contents.sound == length &&
+		strstr(suffixes[kind], PARTIAL_SUFFIX) == NULL;
+	return contents;
 }
 
-/* Does a partial segment have WAL just beyond this position? */
-bool
-PartialGoesBeyond(const NvwalSegments *segments, TimeLineID timeline, XLogRecPtr position)
+/* What the best of a segment's files holds.  All zeros, if none begins with its WAL. */
+Contents
+BestContents(const Segment *segment)
 {
+	Contents best = {0};
 	char path[MAXPGPATH];
-	char wal[XLOG_BLCKSZ];
-	NvwalError ignored;
-	ssize_t got;
 
-	find_file(segments, timeline, position / segments->segment_size, PARTIAL_SUFFIX, path);
-	got = NvwalReadFile(path, wal, sizeof(wal),
-						(off_t) XLogSegmentOffset(position, segments->segment_size), &ignored);
-	return got > 0 && !pg_memory_is_all_zeros(wal, got);
+	for (FileKind kind = 0; kind < FILE_KINDS && !best.whole; kind++)
+	{
+		Contents other =
+			FindFile(segment, kind, path) ? ReadContents(segment, kind) : (Contents){0};
+		bool better = other.whole || other.sound > best.sound;
+
+		pg_free(better ? best.wal : other.wal);
+		if (better)
+			best = other;
+	}
+	if (best.wal == NULL)
+		best.wal = pg_malloc0(segment->size);
+	return best;
 }

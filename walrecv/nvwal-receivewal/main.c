@@ -38,11 +38,15 @@ static bool
 change_slot(void)
 {
 	PGconn *server = connect_or_exit();
-	bool ok = arguments.action == ACTION_DROP_SLOT
-		? DropReplicationSlot(server, arguments.slot)
-		: CreateReplicationSlot(server, arguments.slot, NULL, false, true, true,
-								arguments.slot_may_exist, false, false);
+	bool drop = arguments.action == ACTION_DROP_SLOT;
+	bool ok;
 
+	if (arguments.verbose)
+		pg_log_info("%s replication slot \"%s\"", drop ? "dropping" : "creating", arguments.slot);
+	ok = drop
+		? DropReplicationSlot(server, arguments.slot)
+		: CreateReplicationSlot(server, arguments.slot, NULL, false, true, !arguments.no_reserve,
+								arguments.slot_may_exist, false, false);
 	PQfinish(server);
 	return ok;
 }
@@ -89,7 +93,7 @@ receive(void)
 			return;
 		if (arguments.no_loop)
 			pg_fatal("disconnected");
-		pg_log_info("disconnected; trying again in %ld ms", pause_ms);
+		pg_log_info("disconnected; waiting %g seconds to try again", (double) pause_ms / 1000);
 		pg_usleep(pause_ms * 1000);
 		pause_ms = Min(2 * pause_ms, LONGEST_PAUSE_MS);
 	}

@@ -5,125 +5,78 @@
  */
 #include "postgres_fe.h"
 
-#include <dirent.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
+#include "core/frontend/report.h"
 #include "core/ring/files.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
+#include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/mend.h"
 #include "walrecv/nvwal-receivewal/start.h"
 
 /* READ_REPLICATION_SLOT is this new. */
 #define SLOT_POSITION_VERSION 150000
 
-/* What follows a segment's name, or NULL if this is some other file. */
-static const char *
-segment_suffix(const char *name)
+typedef struct Scan
 {
-	static const char *const suffixes[] = {
-		"", ".gz", ".lz4", PARTIAL_SUFFIX, ".gz" PARTIAL_SUFFIX, ".lz4" PARTIAL_SUFFIX,
-	};
+	Segment newest;
+	uint64 system_identifier;
+} Scan;
 
-	if (strspn(name, "0123456789ABCDEF") != XLOG_FNAME_LEN)
-		return NULL;
-	for (size_t i = 0; i < lengthof(suffixes); i++)
-	{
-		if (strcmp(name + XLOG_FNAME_LEN, suffixes[i]) == 0)
-			return suffixes[i];
-	}
-	return NULL;
-}
-
-/* Exit if an uncompressed segment is not this cluster's.  A new one is all zeros. */
+/* Exit if one of the newest files is another cluster's.  A new segment is all zeros. */
 static void
-check_cluster(const char *path, uint64 system_identifier)
+check_cluster(const Segment *segment, FileKind kind, const char *path, void *context)
 {
+	const Scan *scan = context;
 	XLogLongPageHeaderData header = {0};
-	NvwalError err;
+	size_t length;
 
-	if (NvwalReadFile(path, &header, sizeof(header), 0, &err) < 0)
-		pg_fatal("%s", err.message);
-	if (header.xlp_seg_size == 0 ||
-		(header.xlp_sysid == system_identifier && header.xlp_seg_size == WalSegSz))
+	if (segment->timeline != scan->newest.timeline ||
+		segment->start + segment->size < scan->newest.start)
+		return;
+	if (access(path, R_OK) != 0 && errno != ENOENT)
+		pg_fatal("could not read file \"%s\": %m", path);
+	(void) ReadUnpacked(path, (char *) &header, sizeof(header), &length);
+	if (!IsValidWalSegSize(header.xlp_seg_size) ||
+		(header.xlp_sysid == scan->system_identifier && header.xlp_seg_size == WalSegSz))
 		return;
 	pg_log_error("file \"%s\" holds another cluster's WAL", path);
 	pg_log_error_detail("It has system identifier " UINT64_FORMAT " and segment size %u, but the "
 						"server has " UINT64_FORMAT " and %d.",
-						header.xlp_sysid, header.xlp_seg_size, system_identifier, WalSegSz);
+						header.xlp_sysid, header.xlp_seg_size, scan->system_identifier, WalSegSz);
 	pg_log_error_hint("Check the connection options.  Each cluster needs its own directory.");
 	exit(1);
 }
 
-static bool
-has_full_size(const char *path)
-{
-	struct stat st;
-
-	if (stat(path, &st) == 0 && st.st_size == WalSegSz)
-		return true;
-	pg_log_warning("file \"%s\" is not a whole segment", path);
-	return false;
-}
-
-/* Move the start past this file, unless it is there already. */
-static void
-consider_file(const char *name, const char *suffix, StartPoint *start)
-{
-	bool finished = strstr(suffix, PARTIAL_SUFFIX) == NULL;
-	char path[MAXPGPATH];
-	TimeLineID timeline;
-	XLogSegNo segno;
-
-	XLogFromFileName(name, &timeline, &segno, WalSegSz);
-	if (timeline < start->timeline ||
-		(timeline == start->timeline && (segno + 1) * WalSegSz < start->position))
-		return;
-
-	snprintf(path, sizeof(path), "%s/%s", arguments.directory, name);
-	if (suffix[0] == '\0' || strcmp(suffix, PARTIAL_SUFFIX) == 0)
-		check_cluster(path, start->system_identifier);
-	if (finished && (suffix[0] != '\0' || has_full_size(path)))
-		segno++;
-	if (timeline > start->timeline || segno * WalSegSz > start->position)
-		start->position = segno * WalSegSz;
-	start->timeline = timeline;
-	start->folder_has_wal = true;
-}
-
-/* The newest timeline counts, even where an abandoned one went further. */
-static void
+/* Start after the newest segment if it is whole, or else repeat it.  Returns where its WAL ends. */
+static XLogRecPtr
 scan_folder(StartPoint *start)
 {
-	DIR *folder = opendir(arguments.directory);
-	struct dirent *entry;
+	Scan scan = {NewestSegment(WalSegSz), start->system_identifier};
+	Contents contents;
 
-	if (folder == NULL)
-		pg_fatal("could not open directory \"%s\": %m", arguments.directory);
-	while (errno = 0, (entry = readdir(folder)) != NULL)
-	{
-		const char *suffix = segment_suffix(entry->d_name);
-
-		if (suffix != NULL)
-			consider_file(entry->d_name, suffix, start);
-	}
-	if (errno != 0)
-		pg_fatal("could not read directory \"%s\": %m", arguments.directory);
-	closedir(folder);
+	if (scan.newest.timeline == 0)
+		return InvalidXLogRecPtr;
+	VisitFiles(WalSegSz, check_cluster, &scan);
+	contents = BestContents(&scan.newest);
+	pg_free(contents.wal);
+	start->timeline = scan.newest.timeline;
+	start->position = scan.newest.start + (contents.whole ? WalSegSz : 0);
+	start->folder_has_wal = true;
+	return scan.newest.start + contents.sound;
 }
 
 /* Exit if a primary has less of its own timeline than the folder.  A standby may just lag. */
 static void
-check_not_behind(PGconn *server, XLogRecPtr server_position, const StartPoint *start)
+check_not_behind(PGconn *server, XLogRecPtr server_position, XLogRecPtr folder_end)
 {
 	const char *in_recovery = PQparameterStatus(server, "in_hot_standby");
-	NvwalSegments segments = FolderSegments(WalSegSz);
 
-	if (in_recovery == NULL || strcmp(in_recovery, "off") != 0 ||
-		(server_position >= start->position &&
-		 !PartialGoesBeyond(&segments, start->timeline, server_position)))
+	if (in_recovery == NULL || strcmp(in_recovery, "off") != 0 || server_position >= folder_end)
 		return;
 	pg_log_error("the server's WAL ends at %X/%X, but directory \"%s\" has more",
 				 LSN_FORMAT_ARGS(server_position), arguments.directory);
@@ -165,6 +118,31 @@ skip_ended_timelines(char *history, TimeLineID newest, StartPoint *start)
 		start->timeline = newest;
 }
 
+/* receivelog.c fetches a history file that is missing, and trusts one that is there. */
+static void
+complete_history_file(TimeLineID timeline, const char *history)
+{
+	size_t length = strlen(history);
+	char *found = pg_malloc(length + 1);
+	char name[MAXFNAMELEN];
+	char path[MAXPGPATH];
+	NvwalError err;
+	ssize_t got;
+
+	TLHistoryFileName(name, timeline);
+	snprintf(path, sizeof(path), "%s/%s", arguments.directory, name);
+	got = NvwalReadFile(path, found, length + 1, 0, &err);
+	if (got >= 0 && (got > length || memcmp(found, history, got) != 0))
+		pg_log_warning("file \"%s\" differs from the server's", path);
+	else if (got >= 0 && got < length)
+	{
+		pg_log_warning("file \"%s\" was truncated, and is restored from the server", path);
+		if (!NvwalCreateFile(path, history, length, &err))
+			NvwalFatal(&err);
+	}
+	pg_free(found);
+}
+
 static bool
 follow_history(PGconn *server, TimeLineID newest, StartPoint *start)
 {
@@ -174,7 +152,10 @@ follow_history(PGconn *server, TimeLineID newest, StartPoint *start)
 		PQnfields(result) == 2;
 
 	if (ok)
+	{
+		complete_history_file(newest, PQgetvalue(result, 0, 1));
 		skip_ended_timelines(PQgetvalue(result, 0, 1), newest, start);
+	}
 	else
 		pg_log_error("could not send replication command \"%s\": %s", command,
 					 PQerrorMessage(server));
@@ -187,9 +168,11 @@ follow_history(PGconn *server, TimeLineID newest, StartPoint *start)
 bool
 FindStartPoint(PGconn *server, StartPoint *start)
 {
+	static bool mended;
 	char *system_identifier;
 	TimeLineID server_timeline;
 	XLogRecPtr server_position;
+	XLogRecPtr folder_end;
 
 	if (!RetrieveWalSegSize(server) ||
 		!RunIdentifySystem(server, &system_identifier, &server_timeline, &server_position, NULL))
@@ -197,9 +180,12 @@ FindStartPoint(PGconn *server, StartPoint *start)
 	*start = (StartPoint){.system_identifier = strtou64(system_identifier, NULL, 10)};
 	pg_free(system_identifier);
 
-	scan_folder(start);
+	folder_end = scan_folder(start);
 	if (start->timeline == server_timeline)
-		check_not_behind(server, server_position, start);
+		check_not_behind(server, server_position, folder_end);
+	if (!mended)
+		MendShortSegments(WalSegSz);
+	mended = true;
 	if (!start->folder_has_wal && arguments.slot != NULL &&
 		PQserverVersion(server) >= SLOT_POSITION_VERSION &&
 		!GetSlotInformation(server, arguments.slot, &start->position, &start->timeline))
@@ -209,7 +195,7 @@ FindStartPoint(PGconn *server, StartPoint *start)
 		start->position = server_position;
 		start->timeline = server_timeline;
 	}
-	if (start->timeline < server_timeline && !follow_history(server, server_timeline, start))
+	if (server_timeline > 1 && !follow_history(server, server_timeline, start))
 		return false;
 	start->position -= XLogSegmentOffset(start->position, WalSegSz);
 	return true;

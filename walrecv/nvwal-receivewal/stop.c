@@ -16,8 +16,6 @@
 #include "core/frontend/signals.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
-#define EXIT_UNDRAINED 2
-
 static volatile sig_atomic_t folder_needs_ring;
 static volatile sig_atomic_t stop_requested;
 static volatile sig_atomic_t socket_to_cut = PGINVALID_SOCKET;

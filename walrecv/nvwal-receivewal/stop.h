@@ -7,6 +7,8 @@
 
 #include "core/ring/error.h"
 
+#define EXIT_UNDRAINED 2
+
 extern void CatchStopSignals(void);
 extern void SetFolderNeedsRing(bool needs);
 extern void SetSocketToCut(pgsocket server_socket);

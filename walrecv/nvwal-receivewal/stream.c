@@ -17,12 +17,14 @@
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/drainer.h"
-#include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/partial.h"
 #include "walrecv/nvwal-receivewal/rdma.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 #include "walrecv/nvwal-receivewal/stream.h"
+#include "walrecv/nvwal-receivewal/watch.h"
 
 static const NvwalRing *ring;
+static const WalWriteMethodOps *ring_ops;
 static XLogRecPtr acknowledged;
 
 /* The fields are: write, flush, apply, time, and whether a reply is wanted. */
@@ -65,14 +67,20 @@ send_status(PGconn *server)
 							 : reply_by_socket(server, acknowledged, now);
 }
 
+static bool
+is_past_end(XLogRecPtr position)
+{
+	return !XLogRecPtrIsInvalid(arguments.end_position) && position > arguments.end_position;
+}
+
 /* Acknowledge any new WAL, before all else.  Returns false if the stream is to end. */
 static bool
 acknowledge(PGconn *server)
 {
-	if (NvwalRingDurable(ring) != acknowledged && !send_status(server))
+	if (DrainerWantsNewRing() || (NvwalRingDurable(ring) != acknowledged && !send_status(server)))
 		return false;
 	NudgeDrainer();
-	if (!XLogRecPtrIsInvalid(arguments.end_position) && acknowledged > arguments.end_position)
+	if (is_past_end(acknowledged))
 		RequestStop();
 	return !StopRequested();
 }
@@ -111,14 +119,38 @@ has_history_file(const StreamCtl *stream)
 	return stream->timeline == 1 || stream->walmethod->ops->existsfile(stream->walmethod, name);
 }
 
+/* In pg_receivewal's words, which scripts wait for. */
+static void
+announce_stream(const StreamCtl *stream, XLogRecPtr previous_end)
+{
+	if (XLogRecPtrIsInvalid(previous_end))
+		pg_log_info("starting log streaming at %X/%X (timeline %u)",
+					LSN_FORMAT_ARGS(stream->startpos), stream->timeline);
+	else
+		pg_log_info("switched to timeline %u at %X/%X", stream->timeline,
+					LSN_FORMAT_ARGS(previous_end));
+}
+
+static void
+announce_stop(void)
+{
+	if (is_past_end(acknowledged))
+		pg_log_info("stopped log streaming at %X/%X (timeline %u)", LSN_FORMAT_ARGS(acknowledged),
+					NvwalRingTimeline(ring));
+	else
+		pg_log_info("received interrupt signal, exiting");
+}
+
 /* Called before each START_REPLICATION, of which every timeline has its own. */
 static bool
 begin_stream(PGconn *server, StreamCtl *stream)
 {
 	NvwalSegments segments = FolderSegments(WalSegSz);
+	XLogRecPtr previous_end = NvwalRingTimeline(ring) != 0 ? NvwalRingDurable(ring) : 0;
 	NvwalError err;
 
 	end_stream();
+	RequireIntactRing(ring);
 	if (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
 		FailToDrain(&err);
 	if (!has_history_file(stream) || !RdmaConnect(server, ring))
@@ -129,8 +161,7 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	acknowledged = InvalidXLogRecPtr;
 	StartDrainer(ring);
 	if (arguments.verbose)
-		pg_log_info("streaming from %X/%X on timeline %u", LSN_FORMAT_ARGS(stream->startpos),
-					stream->timeline);
+		announce_stream(stream, previous_end);
 	return true;
 }
 
@@ -139,6 +170,13 @@ static bool
 never_stop(XLogRecPtr position, uint32 timeline, bool segment_finished)
 {
 	return false;
+}
+
+/* receivelog.c would refuse a partial segment of the wrong size, which the drain can put right. */
+static bool
+exists_unless_segment(WalWriteMethod *method, const char *name)
+{
+	return strspn(name, "0123456789ABCDEF") != XLOG_FNAME_LEN && ring_ops->existsfile(method, name);
 }
 
 /* Returns when told to stop or after reporting a failure, with nobody using the ring. */
@@ -158,9 +196,15 @@ StreamIntoRing(PGconn *server, const NvwalRing *claimed_ring, const StartPoint *
 		.stream_poll = poll_stream,
 		.stream_feedback = send_status,
 	};
+	WalWriteMethodOps ops = *stream.walmethod->ops;
 
 	ring = claimed_ring;
+	ring_ops = stream.walmethod->ops;
+	ops.existsfile = exists_unless_segment;
+	stream.walmethod->ops = &ops;
 	(void) ReceiveXlogStream(server, &stream);
 	end_stream();
+	if (arguments.verbose && StopRequested())
+		announce_stop();
 	stream.walmethod->ops->free(stream.walmethod);
 }

@@ -1,0 +1,16 @@
+/*
+ * mark.h
+ *	  Keeping the marker, in a folder that archivers sweep.
+ */
+#ifndef NVWAL_RECEIVEWAL_MARK_H
+#define NVWAL_RECEIVEWAL_MARK_H
+
+#include "core/ring/ring.h"
+
+extern bool MarkFolder(const NvwalRing *ring, NvwalError *err);
+extern bool TendMarker(const NvwalRing *ring, NvwalError *err);
+extern void ClearFolderNote(void);
+extern bool RecoverMarker(const char *ring_path);
+extern void CheckFolderNote(bool ring_was_named);
+
+#endif /* NVWAL_RECEIVEWAL_MARK_H */
