@@ -18,7 +18,14 @@ my @SUITES = (
 	(
 		map { $_ => "src/bin/$_" }
 		  qw(pg_basebackup pg_rewind pg_waldump pg_verifybackup pg_combinebackup)),
+	(map { $_ => 'src/bin/pg_basebackup' } qw(format-nvwal nvwal-basebackup nvwal-receivewal)),
 );
+
+# These run the tests of one of PostgreSQL's programs against ours; see standins/.
+my %STANDS_IN_FOR = (
+	'format-nvwal' => [qw(pg_basebackup 010_pg_basebackup)],
+	'nvwal-basebackup' => [qw(pg_basebackup 010_pg_basebackup)],
+	'nvwal-receivewal' => [qw(pg_receivewal 020_pg_receivewal)]);
 my %DIRECTORY = @SUITES;
 my %ALSO_WITHOUT_RING = (regress => 1, recovery => 1);
 my @MODES = qw(direct staged off);
@@ -69,12 +76,24 @@ sub _inapplicable ()
 	return map { s/\s+/ /gr } _read("$HERE/inapplicable") =~ /^(\w\S+)\n\t(.+(?:\n\t.+)*)/gm;
 }
 
+# A suite's tests, as name => command.
+sub _commands ($suite, $directory)
+{
+	if (my $stand_in = $STANDS_IN_FOR{$suite})
+	{
+		my ($program, $test) = @$stand_in;
+
+		return ($test =>
+			  [ 'perl', "-I$HERE/standins", "-MExcuses=$suite,$program", "$directory/t/$test.pl" ]);
+	}
+	return (_regress_commands($suite, $directory),
+		map { basename($_, '.pl') => [ 'perl', '-I.', $_ ] } glob "$directory/t/*.pl");
+}
+
 sub _tests_of ($suite, $directory, $mode)
 {
 	my %reason = $mode eq 'off' ? () : _inapplicable();
-	my %commands = (
-		_regress_commands($suite, $directory),
-		map { basename($_, '.pl') => [ 'perl', '-I.', $_ ] } glob "$directory/t/*.pl");
+	my %commands = _commands($suite, $directory);
 	my @tests;
 
 	for my $name (sort keys %commands)
@@ -89,6 +108,7 @@ sub _tests_of ($suite, $directory, $mode)
 			mode => $mode,
 			directory => $directory,
 			reason => $reason,
+			has_stand_in => exists $STANDS_IN_FOR{$suite},
 		  };
 	}
 	return @tests;

@@ -1,4 +1,4 @@
-.PHONY: check-upstream check-upstream-core upstream-kit upstream-suites
+.PHONY: check-upstream check-upstream-core check-upstream-programs upstream-kit upstream-suites
 
 # "off" is a mode here too, unless the user has chosen.
 UPSTREAM_MODES = $(MODES) $(if $(filter file,$(origin MODES)),off)
@@ -10,10 +10,14 @@ check-upstream: ## Run PostgreSQL's own tests with a ring (narrow them with SUIT
 check-upstream-core: ## Run PostgreSQL's regression and recovery tests in both insert modes
 	@$(MAKE) check-upstream SUITES="regress recovery" MODES="$(MODES)"
 
+check-upstream-programs: ## Run the tests of pg_basebackup and pg_receivewal against our programs
+	@$(MAKE) upstream-suites SUITES="format-nvwal nvwal-basebackup nvwal-receivewal" \
+		MODES="$(lastword $(MODES))"
+
 # The modules that PostgreSQL's tests load, and that an install leaves out.
 upstream-kit: all
 	@$(PG_MAKE) -C $(OBJ)/src/test/modules/injection_points install DESTDIR=$(UPSTREAM_KIT)
-	@cp $(OBJ)/src/test/regress/regress.so $(UPSTREAM_KIT)/usr/local/pgsql/lib
+	@install -D -t $(UPSTREAM_KIT)/usr/local/pgsql/lib $(OBJ)/src/test/regress/regress.so
 
 # The tests come from the unpatched source, so no patch can have edited them.
 # They go through a pipe because the runner may be unable to read the checkout.
