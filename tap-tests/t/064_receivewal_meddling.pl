@@ -202,6 +202,17 @@ for my $case ([ 'no options', sub { unlink $replica->marker } ],
 	$replica->start($primary)->catch_up_with($primary);
 }
 
+# An older release's pages have another magic number, which is no damage.
+$replica->finish('KILL');
+my $older = Nvwal::Test::Receiver->new('older');
+next_segment();
+$older->start($primary)->catch_up_with($primary);
+$older->finish('KILL');
+overwrite($older->ring, 2 * $MB, pack 'S', 0xD116);
+command_ok($older->drain_command, "a ring with an older release's WAL is drained");
+$segment = next_segment();
+$replica->start($primary)->catch_up_with($primary);
+
 # The ring
 unlink $replica->ring;
 $replica->wait_for_output(qr/has been deleted or replaced.*starting log streaming/s);

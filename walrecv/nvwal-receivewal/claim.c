@@ -7,6 +7,7 @@
  */
 #include "postgres_fe.h"
 
+#include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
@@ -23,6 +24,28 @@
 static NvwalShared shared;
 static NvwalRing ring = {.medium.fd = -1, .shared = &shared};
 
+/* The server may be of an older release, whose every page NvwalCheckWal() would call damaged. */
+static bool
+check_wal(const NvwalRing *crashed, const NvwalSegments *segments, XLogRecPtr *intact_end,
+		  NvwalError *err)
+{
+	XLogRecPtr drained = NvwalRingDrained(crashed);
+	bool foreign = false;
+
+	for (XLogRecPtr page = drained - drained % XLOG_BLCKSZ; page < NvwalRingDurable(crashed);
+		 page += XLOG_BLCKSZ)
+	{
+		const XLogPageHeaderData *header = (XLogPageHeader) NvwalRingAddress(crashed, page);
+
+		if (header->xlp_pageaddr != page)
+			continue;
+		foreign = header->xlp_magic < XLOG_PAGE_MAGIC;
+		if (!foreign)
+			break;
+	}
+	return foreign || NvwalCheckWal(crashed, segments, intact_end, err);
+}
+
 /* The claim refers to "segments". */
 static NvwalClaim
 folder_claim(const NvwalSegments *segments)
@@ -36,7 +59,7 @@ folder_claim(const NvwalSegments *segments)
 		.data_directory = arguments.directory,
 		.segments = segments,
 		.ring_path = ring_path,
-		.check_wal = NvwalCheckWal,
+		.check_wal = check_wal,
 	};
 }
 
