@@ -37,6 +37,14 @@ status_is($folder, '2 refused stopped', 'and is refused without it');
 rename $receiver->ring . '.away', $receiver->ring;
 system_or_bail('mv', $receiver->marker, $receiver->ring . '.marker');
 status_is($with_ring, '1 needs_ring stopped', 'the ring shows that, if the marker has been swept away');
+SKIP:
+{
+	skip 'the file system has no extended attributes', 2 if $receiver->output =~ /could not set an extended attribute/;
+	status_is($folder, '1 needs_ring stopped', "so does the folder's note");
+	rename $receiver->ring, $receiver->ring . '.away';
+	status_is($folder, '2 refused stopped', 'also if the ring is gone');
+	rename $receiver->ring . '.away', $receiver->ring;
+}
 system_or_bail('mv', $receiver->ring . '.marker', $receiver->marker);
 system_or_bail(@{ $receiver->drain_command });
 status_is($_, '0 safe stopped', 'once drained, it is safe') for $folder, $with_ring;

@@ -2,12 +2,13 @@
  * replica.c
  *	  How the folder of a WAL-only replica stands with its ring.
  *
- * nvwal-receivewal keeps no settings, so only the marker or --nvwal-path can say
- * where the ring is.
+ * nvwal-receivewal keeps no settings, so only the marker, the note that backs
+ * it, or --nvwal-path can say where the ring is.
  */
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
@@ -15,6 +16,7 @@
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 #include "tools/nvwalctl/replica.h"
+#include "walrecv/nvwal-receivewal/mark.h"
 
 /* A receiver locks its folder for as long as it runs. */
 bool
@@ -29,13 +31,26 @@ ReplicaIsRunning(const Directory *directory)
 	return held;
 }
 
+/* NULL if the folder has no note. */
+static const char *
+noted_ring(const Directory *directory)
+{
+	char note[2 * MAXPGPATH] = {0};
+	const char *space;
+
+	if (getxattr(directory->path, NOTE_ATTRIBUTE, note, sizeof(note) - 1) < 0)
+		return NULL;
+	space = strchr(note, ' ');
+	return space != NULL ? pstrdup(space + 1) : NULL;
+}
+
 static bool
-owns_given_ring(const Directory *directory)
+owns_ring(const Directory *directory, const char *path)
 {
 	NvwalShared shared;
 	NvwalRing ring = {.shared = &shared};
 
-	return directory->given_ring != NULL && NvwalPeekAt(&ring, directory->given_ring) &&
+	return path != NULL && NvwalPeekAt(&ring, path) &&
 		NvwalSameDirectory(shared.state.owner, directory->path);
 }
 
@@ -56,7 +71,8 @@ IsReplicaFolder(const Directory *directory)
 			strcmp(name->val, NVWAL_MARKER_FILE) == 0)
 			return true;
 	}
-	return owns_given_ring(directory) || ReplicaIsRunning(directory);
+	return noted_ring(directory) != NULL || owns_ring(directory, directory->given_ring) ||
+		ReplicaIsRunning(directory);
 }
 
 /* Archivers rename, compress and remove a folder's files, and the receiver copes with that. */
@@ -74,11 +90,23 @@ appraise_unmarked(const Directory *directory, NvwalRing *ring, Judgement *result
 	NvwalError *err = &result->refusal;
 	bool found;
 
-	result->self_contained = true;
-	result->refused = false;
-	if (!owns_given_ring(directory))
+	result->ring_path =
+		owns_ring(directory, directory->given_ring) ? directory->given_ring : noted_ring(directory);
+	if (result->ring_path == NULL)
+	{
+		result->self_contained = true;
+		result->refused = false;
 		return;
-	result->ring_path = directory->given_ring;
+	}
+	if (!owns_ring(directory, result->ring_path))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED,
+				  "the folder has no marker, and its ring is not at \"%s\"", result->ring_path);
+		NvwalHint(
+			err,
+			"Attach the ring.  If it is lost, start nvwal-receivewal, so that a server sends that WAL again.");
+		return;
+	}
 	if (!OpenRing(ring, result->ring_path, NVWAL_OPEN_PEEK, err) || !ReadRing(ring, &found, err))
 		Fail(err);
 	result->self_contained = !(ring->shared->state.flags & NVWAL_IN_USE);

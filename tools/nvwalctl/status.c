@@ -239,8 +239,6 @@ status_of_replica(const Directory *directory, NvwalRing *ring)
 		verdict = judgement.self_contained ? &replica_safe : &replica_needs_ring;
 
 	output_findings(verdict, directory, ring, &judgement, runs, NULL);
-	if (verdict == &replica_safe && judgement.ring_path == NULL)
-		Say("That goes by its having no marker.  If something may have removed one, give --nvwal-path.");
 	return verdict->exit_status;
 }
 

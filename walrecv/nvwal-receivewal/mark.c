@@ -22,7 +22,6 @@
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/mark.h"
 
-#define NOTE_ATTRIBUTE "user.nvwal_ring"
 #define NOTE_SIZE (MAXPGPATH + 8)
 
 typedef struct Note

@@ -7,6 +7,9 @@
 
 #include "core/ring/ring.h"
 
+/* The note that backs the marker: a mode in octal, a space, and the ring's path */
+#define NOTE_ATTRIBUTE "user.nvwal_ring"
+
 extern bool MarkFolder(const NvwalRing *ring, NvwalError *err);
 extern bool TendMarker(const NvwalRing *ring, NvwalError *err);
 extern void ClearFolderNote(void);
