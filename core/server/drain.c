@@ -110,29 +110,34 @@ NvwalMakeRoom(XLogRecPtr upto)
 /*
  * Called before a checkpoint or restartpoint reaches pg_control, so that the
  * files always hold the record that it names.  At shutdown the marker goes too:
- * when pg_control says "shut down", the directory is already a stock one.  The
- * exception is a standby that cannot drain what lies beyond its replay.
+ * when pg_control says "shut down", the directory is already a stock one.
+ *
+ * Returns false if pg_control must not say that, because a standby has no room
+ * for the WAL beyond its replay.
  */
-void
+bool
 NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags)
 {
 	NvwalSegments segments = NvwalRunningSegments();
 	NvwalError err;
+	bool drained;
 
 	NvwalDrainWAL(record_end);
 	if (!NvwalEnabled || !(flags & CHECKPOINT_IS_SHUTDOWN))
-		return;
+		return true;
 
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
-	if (!NvwalDrainEverything(&err) && NvwalIsOutOfRoom(&err))
+	drained = NvwalDrainEverything(&err);
+	if (drained ? !NvwalReleaseRing(&NvwalServerRing, &segments, &err) : !NvwalIsOutOfRoom(&err))
+		NvwalThrow(&err);
+	LWLockRelease(NvwalDrainLock);
+
+	if (!drained)
 	{
 		NvwalDetail(&err, "The ring keeps the WAL, and the data directory still needs it.");
 		NvwalReport(WARNING, &err);
 	}
-	else if (NvwalRingDrained(&NvwalServerRing) < NvwalRingDurable(&NvwalServerRing) ||
-			 !NvwalReleaseRing(&NvwalServerRing, &segments, &err))
-		NvwalThrow(&err);
-	LWLockRelease(NvwalDrainLock);
+	return drained;
 }
 
 /* Nobody may be writing to the ring. */

@@ -11,7 +11,6 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogarchive.h"
-#include "access/xlogutils.h"
 #include "core/ring/forgotten.h"
 #include "core/server/server.h"
 #include "miscadmin.h"
@@ -34,7 +33,7 @@ NvwalCheckSingleUser(DBState state)
 }
 
 /*
- * Crash recovery has reached "end".  Is a new timeline needed?  The reason, for
+ * The WAL ends at "end", after a crash or a clean stop.  Is a new timeline needed?  The reason, for
  * its history file, tells it from another server's timeline of the same number.
  */
 bool
@@ -42,7 +41,7 @@ NvwalMustFork(TimeLineID timeline, XLogRecPtr end, char **reason)
 {
 	char last[MAXFNAMELEN];
 
-	if (!InRecovery || !NvwalHasForgotten(XLOGDIR))
+	if (!NvwalHasForgotten(XLOGDIR))
 		return false;
 	ereport(LOG, errmsg("the ring was given up, so recovery ends on a new timeline"));
 	*reason = psprintf("the ring was given up, %s", timestamptz_to_str(GetCurrentTimestamp()));

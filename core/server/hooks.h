@@ -50,7 +50,7 @@ extern bool NvwalNeedsDrain(XLogRecPtr upto);
 extern void NvwalDrainWAL(XLogRecPtr upto);
 extern void NvwalDrainForFile(const char *path);
 extern void NvwalMakeRoom(XLogRecPtr upto); /* with a ring only */
-extern void NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
+extern bool NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
 
 /* core/server/hints.c */

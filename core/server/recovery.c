@@ -81,7 +81,7 @@ NvwalLeaveStream(void)
 void
 NvwalStrand(NvwalError *err)
 {
-	stranded = true;
+	stranded = NvwalCtl->was_stranded = true;
 	NvwalDetail(err,
 				"The ring keeps the WAL up to %X/%X.  Streaming and promotion wait until it is "
 				"drained.",

@@ -28,6 +28,7 @@ typedef struct NvwalCtlData
 	pg_atomic_uint32 missing; /* see watch.c */
 	volatile bool claiming;	  /* the startup process has the ring to itself */
 	volatile bool stopping;
+	volatile bool was_stranded; /* replay has had to go on without WAL in the ring */
 
 	/* The ring has held the WAL from here on, and only we write it; under NvwalDrainLock */
 	XLogRecPtr own_since;

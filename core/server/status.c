@@ -156,6 +156,7 @@ show_nvwal_status(void)
 	appendStringInfoChar(&json, ']');
 	append_lsn(&json, "received",
 			   NvwalEnabled && RecoveryInProgress() ? NvwalLastReceived() : InvalidXLogRecPtr);
+	append_bool(&json, "was_stranded", NvwalCtl->was_stranded);
 	append_bool(&json, "forgotten", NvwalHasForgotten(XLOGDIR));
 	appendStringInfoChar(&json, '}');
 	return json.data;

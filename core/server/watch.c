@@ -85,10 +85,12 @@ NvwalWatchRing(void)
 	if (!NvwalRingIsMissing() && is_deleted())
 	{
 		pg_atomic_write_membarrier_u32(&NvwalCtl->missing, true);
-		ereport(WARNING,
-				errmsg("ring \"%s\" has been deleted or replaced", NvwalServerRing.medium.path),
-				errdetail("Nothing is lost.  From now on, commits wait for pg_wal."),
-				errhint("Restart the server to make a new ring."));
+		ereport(
+			WARNING,
+			errmsg("ring \"%s\" has been deleted or replaced", NvwalServerRing.medium.path),
+			errdetail("Nothing is lost.  From now on, commits wait for pg_wal."),
+			errhint(
+				"Remove any file that is there now, and restart the server to make a new ring."));
 	}
 	if (!NvwalRingIsMissing() || NvwalConnectionGet(0).rdma || !has_marker())
 		return;

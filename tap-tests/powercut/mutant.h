@@ -53,6 +53,7 @@
 #define has_wal_without_checksum(ring, record) true
 
 #define NvwalDrainWAL_without_drain(upto) ((void) 0)
+#define XLogFlush_without_drain(upto) ((void) 0)
 #define NvwalNeedsDrain_without_drain(upto) false
 #define NvwalMayHintDead_without_drain(buffer) true
 #define hold_back_page_without_drain(buffer, upto) true

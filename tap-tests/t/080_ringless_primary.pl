@@ -74,6 +74,11 @@ sub test_pages ($checksums)
 	return;
 }
 
+# Otherwise a promoted standby would give another table this file.
+$node->restart;
+my $file = $node->sql("BEGIN; CREATE TABLE uncommitted (); SELECT pg_relation_filenode('uncommitted'); ROLLBACK");
+ringless_is($node, "SELECT next_oid > $file FROM pg_control_checkpoint()", 't', 'the name of a new file');
+
 fresh_tables();
 $node->sql('INSERT INTO b VALUES (1)');
 ringless_is($node, $BOTH, '100|0', 'a commit that was only there is gone');

@@ -23,7 +23,8 @@ sub new_primary ($name, %settings)
 	return $node;
 }
 
-my $primary = new_primary('primary', Nvwal::Test::Node::no_drainer(), wal_keep_size => '64MB');
+my $primary = new_primary('primary', Nvwal::Test::Node::no_drainer(), wal_keep_size => '64MB',
+	track_commit_timestamp => 'on');
 $primary->sql("SELECT pg_create_physical_replication_slot('standby', true)");
 my $standby = Nvwal::Test::Node->standby('standby', $primary, %QUIET, primary_slot_name => 'standby');
 $standby->start;
@@ -107,7 +108,25 @@ my $inserted = $primary->lsn('flush');
 replicate('CHECKPOINT');
 $standby->wait_until("max(end_lsn) >= '$inserted' FROM pg_available_wal_summaries()");
 ringless_is($standby, $COUNT, 6, 'a WAL summary');
-$standby->stop;
+
+# Without queries, replay marks commits in another way.  A restartpoint writes pg_xact, and then fails here.
+$standby->configure(hot_standby => 'off', summarize_wal => 'off', max_wal_size => '2MB', min_wal_size => '2MB')->restart;
+my $timestamps = $standby->data_dir . '/pg_commit_ts/0000';
+replicate('TRUNCATE visible, other');
+chmod 0, $timestamps or die "$timestamps: $!";
+$session = $primary->background_psql('postgres');
+$session->query_safe('BEGIN; INSERT INTO visible VALUES (1); CHECKPOINT');
+replicate('CREATE TABLE drains_the_standby ()');
+$session->query_safe('INSERT INTO other VALUES (1); COMMIT');
+$session->quit;
+replicate('');
+my $offset = -s $standby->logfile;
+$primary->write_wal(2);
+$standby->wait_for_log(qr/pg_commit_ts.*Permission denied/, $offset);
+chmod oct 600, $timestamps;
+ringless_is($standby, 'SELECT (SELECT count(*) FROM visible) - (SELECT count(*) FROM other)',
+	0, 'pg_xact with hot_standby = off');
+$standby->stop('immediate');
 
 $primary->sql('CREATE PUBLICATION p FOR TABLE t');
 my $subscriber = new_primary('subscriber', wal_writer_delay => '10ms');

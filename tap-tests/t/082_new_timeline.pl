@@ -103,4 +103,24 @@ $copy->crash;
 $copy->start;
 is($copy->sql($ROWS), '1 2 4 5 6', 'and its own WAL can be replayed');
 
+# An older copy that was stopped cleanly takes the place of a crashed primary.
+$copy->sql('CREATE UNLOGGED TABLE kept AS SELECT 1');
+$copy->stop;
+snapshot($copy, $copy->data_dir . '.cold');
+$copy->start;
+$copy->sql('INSERT INTO t VALUES (7)');
+$copy->crash;
+system_or_bail('rm', '-r', $copy->data_dir);
+rename $copy->data_dir . '.cold', $copy->data_dir;
+system_or_bail('nvwalctl', 'discard', '--force', -D => $copy->data_dir, '--nvwal-path=' . $copy->ring);
+$copy->start;
+is($copy->sql("$TIMELINE; TABLE kept"), "4\n1", 'it needs no recovery, and still begins a new timeline');
+
+# The original's ring has had another token since the snapshot was taken.
+my $beside = Nvwal::Test::Node->new('beside');
+snapshot($copy, $beside->data_dir);
+$copy->restart;
+command_like([ 'nvwalctl', 'discard', '--force', -D => $beside->data_dir ], qr/left alone.*Discarded/s,
+	'a snapshot can be started beside an original that has restarted');
+
 done_testing();

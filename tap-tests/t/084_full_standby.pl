@@ -90,7 +90,14 @@ my $expected = $primary->sql($COUNT);
 $primary->wait_for_catchup($standby, 'flush', $primary->lsn('flush'));
 $primary->stop('immediate');
 $standby->stop;
+rename $standby->ring, $standby->ring . '.away';
+$standby->refuses_to_start(qr/there is no ring/, 'after a stop with an undrained ring, it does not start without');
+rename $standby->ring . '.away', $standby->ring;
 start_with_faults($standby);
+
+$standby->wait_until("count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'RecoveryRetrieveRetryInterval'");
+command_fails_like([ 'nvwalctl', 'refill', '--dry-run', -D => $stock->data_dir, '--from' => $standby->connstr ],
+	qr/could not get all the WAL/, 'refill knows that it holds more than it can send');
 is($standby->sql('SELECT pg_promote(wait_seconds => 1)'), 'f', 'a promotion waits for the WAL in the ring');
 $faults->off('wal_room');
 $standby->wait_until('NOT pg_is_in_recovery()');

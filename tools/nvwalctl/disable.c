@@ -140,18 +140,17 @@ remove_settings(const NvwalConfig *config, bool dry_run)
 	OutputClose();
 }
 
-/* Stock PostgreSQL would end crash recovery on the old timeline, and fork it. */
+/* Stock PostgreSQL would go on on the old timeline, and fork it. */
 static void
 require_no_fork(const Directory *directory)
 {
 	NvwalError err;
 
 	if (!NvwalHasForgotten(directory->wal_path) ||
-		ClaimOf(directory, NULL).control->state == DB_SHUTDOWNED ||
 		access(psprintf("%s/%s", directory->path, STANDBY_SIGNAL_FILE), F_OK) == 0)
 		return;
 	NvwalFail(&err, NVWAL_ERROR_REFUSED,
-			  "directory \"%s\" has gone on without its ring, and has not recovered since",
+			  "directory \"%s\" has gone on without its ring, and has not been started since",
 			  directory->path);
 	NvwalDetail(&err,
 				"Replicas may hold WAL that it lacks, so it must begin a new timeline.  Stock "

@@ -18,12 +18,11 @@
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
-/* A copy of a directory has the same marker as the original, which may be running. */
+/* A copy's marker leads to the original's ring, which may be locked, and may have a new token. */
 static bool
-belongs_elsewhere(NvwalRing *ring, const char *path, const NvwalMarker *marker,
-				  const Directory *directory)
+belongs_elsewhere(NvwalRing *ring, const char *path, const Directory *directory)
 {
-	if (!NvwalPeekRingAt(ring, path, marker) || !NvwalOwnedElsewhere(ring, directory->path))
+	if (!NvwalPeekAt(ring, path) || !NvwalOwnedElsewhere(ring, directory->path))
 		return false;
 	Say("Ring \"%s\" belongs to directory \"%s\", and is left alone.", path,
 		ring->shared->state.owner);
@@ -112,7 +111,7 @@ plan_for_directory(const Directory *directory, const char *any_ring, NvwalRing *
 	else if (plan.remove_marker && readable)
 	{
 		plan.ring_path = FindRing(directory);
-		plan.blank_ring = !belongs_elsewhere(ring, plan.ring_path, &marker, directory) &&
+		plan.blank_ring = !belongs_elsewhere(ring, plan.ring_path, directory) &&
 			examine_ring(ring, plan.ring_path, &marker);
 	}
 

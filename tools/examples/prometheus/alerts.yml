@@ -71,7 +71,7 @@ groups:
         annotations:
           summary: The ring on {{ $labels.instance }} is emulated
           description: >-
-            A power cut will lose commits and can corrupt the database.  Stop the server cleanly, move
+            A power cut will lose the newest commits.  Stop the server cleanly, move
             nvwal_path to persistent memory, and turn nvwal_emulate off.
 
       - alert: NvwalTransportFallback

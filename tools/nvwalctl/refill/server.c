@@ -204,12 +204,15 @@ wait_for_replay(Source *source, const char *status)
 	Server *server = source->private_data;
 	Link sql;
 	bool has_sql = ConnectForSql(&server->link, &sql);
+
+	/* With a full pg_wal, replay waits for WAL although the ring has more. */
+	bool was_stranded = status != NULL && strstr(status, "\"was_stranded\": true") != NULL;
 	XLogRecPtr received = received_by_status(status);
 
 	for (int polls = 0; polls < REPLAY_POLLS; polls++)
 	{
 		XLogRecPtr before = server->end;
-		XLogRecPtr answer = has_sql ? received_by_sql(&sql) : InvalidXLogRecPtr;
+		XLogRecPtr answer = has_sql && !was_stranded ? received_by_sql(&sql) : InvalidXLogRecPtr;
 
 		/* In this order, WAL that is still arriving cannot keep us waiting. */
 		received = XLogRecPtrIsInvalid(answer) ? received : answer;
