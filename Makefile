@@ -33,9 +33,7 @@ install: all man ## Copy the build, the manual and the examples to PREFIX (defau
 	@echo "nvwal is installed: $(TARGET)/bin"
 
 include tools/build/postgres.mk
-include $(sort $(wildcard tap-tests/targets.mk tools/*/targets.mk))
-include tap-tests/upstream/targets.mk
-include tap-tests/powercut/targets.mk
+include tap-tests/targets.mk $(sort $(wildcard tap-tests/*/targets.mk tools/*/targets.mk))
 
 clean: ## Remove what was built, but keep PostgreSQL's source
 	rm -rf $(addprefix $(BUILD)/,release debug stock lab man deb results)

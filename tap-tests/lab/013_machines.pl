@@ -11,7 +11,7 @@ use IPC::Run qw(run);
 use Test::More;
 
 delete @ENV{ grep { /^NVWAL_LAB_\d/ } keys %ENV };
-my $agent = __FILE__ =~ s{[^/]+$}{../../tools/lab/agent}r;
+my $agent = __FILE__ =~ s{[^/]+$}{bin/agent}r;
 my $scratch = tempdir(CLEANUP => 1);
 my $results = "$scratch/results";
 

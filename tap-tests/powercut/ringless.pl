@@ -7,9 +7,6 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use FindBin;
-use lib "$FindBin::RealBin/lib";
-
 use IPC::Run;
 use Nvwal::PowerCut::Node;
 use Nvwal::Test::Ringless qw(recover_with_stock);

@@ -9,9 +9,6 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use FindBin;
-use lib "$FindBin::RealBin/lib";
-
 use Nvwal::PowerCut::Ledger;
 use Nvwal::PowerCut::Node;
 use PostgreSQL::Test::Utils;

@@ -66,7 +66,7 @@ is(chosen('built', with => [qw(release ceiling)]),
 	'ceiling, release, ours', '--with leaves out the others, and runs nobody twice');
 
 local $ENV{NVWAL_RESULTS} = my $results = PostgreSQL::Test::Utils::tempdir();
-my @bench = ('tools/bench/bench', '--only=receivewal', '--rounds=1', '--ring-size=2');
+my @bench = ('tap-tests/bench/bench', '--only=receivewal', '--rounds=1', '--ring-size=2');
 
 command_fails_like([ @bench, '--only=nothing' ], qr/no part "nothing"; the parts are primary/,
 	'an unknown part is refused');
@@ -93,7 +93,7 @@ like(slurp_file("$results/$_.svg"), qr{\A<svg .*EMULATED.*pg_receivewal.*</svg>\
 # This build stands in for the other installs, which a test cannot count on.
 local @ENV{qw(NVWAL_STOCK NVWAL_RELEASE)} = ($ENV{NVWAL_INSTALL}) x 2;
 command_checks_all(
-	[ qw(tools/bench/bench --only=eviction --rounds=1 --ring-size=2 --scale=1) ], 0,
+	[ qw(tap-tests/bench/bench --only=eviction --rounds=1 --ring-size=2 --scale=1) ], 0,
 	[ qr/ 10\.\d times shared_buffers/, qr/x release +x ceiling/, qr{/ ceiling .* >= 0\.95} ],
 	[qr/eviction, 8 clients: round 1/], 'the part "eviction" runs, against the release too');
 

@@ -16,16 +16,16 @@ LAB_PROVE := prove --timer --jobs $(if $(NVWAL_LAB_1_COMMAND),1,$(LAB_JOBS))
 lab-packages:
 	@$(NEED) $(LAB_PACKAGES)
 
-$(LAB_PARTS)/vmlinux: tools/lab/fetch-parts | lab-packages
-	@tools/lab/fetch-parts $(LAB_PARTS)
+$(LAB_PARTS)/vmlinux: tap-tests/lab/bin/fetch-parts | lab-packages
+	@tap-tests/lab/bin/fetch-parts $(LAB_PARTS)
 
-$(BUILD)/lab/initramfs: $(LAB_PARTS)/vmlinux tools/lab/make-image tools/lab/init
-	@tools/lab/make-image $(LAB_PARTS) $(@D)
+$(BUILD)/lab/initramfs: $(LAB_PARTS)/vmlinux tap-tests/lab/bin/make-image tap-tests/lab/bin/init
+	@tap-tests/lab/bin/make-image $(LAB_PARTS) $(@D)
 
 lab-image: lab-packages $(BUILD)/lab/initramfs ## Build the kernel and initramfs of the lab's guests
 
 lab-shell: all lab-image ## Boot two guests and run the commands on standard input in them
-	@$(UNPRIVILEGED) lab-shell tools/lab/shell
+	@$(UNPRIVILEGED) lab-shell tap-tests/lab/bin/shell
 
 check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
 	@$(NVWAL_MAKE) programs/visitor

@@ -1,7 +1,7 @@
 # A machine that runs commands and can lose its power: all that tests and demos
 # know about where a server runs.
 #
-# Commands go to tools/lab/agent over a socket.  A subclass supplies the rest:
+# Commands go to tap-tests/lab/bin/agent over a socket.  A subclass supplies the rest:
 #
 #   _launch($socket)  start something that runs the agent on $socket, and return
 #                     the Nvwal::Lab::Process whose end is a power cut
@@ -31,7 +31,7 @@ use Nvwal::Lab::Wire qw(read_message write_message);
 
 our @CARP_NOT = qw(Nvwal::Lab::Job);
 
-my $scripts = abs_path(dirname(__FILE__) . '/../../../lab');
+my $scripts = abs_path(dirname(__FILE__) . '/../../../lab/bin');
 
 sub name { my ($self) = @_; return $self->{name}; }
 

@@ -7,10 +7,10 @@ LAST_RELEASE_DIR := $(BUILD)/last-release
 bench: all stock last-release ## Compare nvwal's speed with stock PostgreSQL's (BENCH_ARGS=--help for options)
 	@[ $(FLAVOR) = release ] || { echo "Only FLAVOR=release has stock's flags" >&2; exit 1; }
 	@$(NEED) valgrind
-	@NVWAL_RELEASE_COMMIT=$(LAST_RELEASE) $(UNPRIVILEGED) bench tools/bench/bench $(BENCH_ARGS)
+	@NVWAL_RELEASE_COMMIT=$(LAST_RELEASE) $(UNPRIVILEGED) bench tap-tests/bench/bench $(BENCH_ARGS)
 
 last-release: $(TARBALL) ## Build nvwal's last release, from git history, into build/last-release/install
-	@JOBS=$(JOBS) tools/bench/build-release $(LAST_RELEASE) $(TARBALL) $(LAST_RELEASE_DIR)
+	@JOBS=$(JOBS) tap-tests/bench/build-release $(LAST_RELEASE) $(TARBALL) $(LAST_RELEASE_DIR)
 
 clean: clean-last-release
 

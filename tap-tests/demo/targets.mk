@@ -3,7 +3,7 @@
 .PHONY: demo demo-local
 
 demo: all lab-image ## Lose a ring, then fail over, between two guests, with emulated NVDIMMs and RDMA
-	@$(UNPRIVILEGED) demo tools/demo/failover lab
+	@$(UNPRIVILEGED) demo tap-tests/demo/failover lab
 
 demo-local: all ## The same over TCP, with no guests
-	@$(UNPRIVILEGED) demo-local tools/demo/failover local
+	@$(UNPRIVILEGED) demo-local tap-tests/demo/failover local
