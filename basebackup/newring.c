@@ -23,7 +23,7 @@
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/header.h"
-#include "core/ring/place.h"
+#include "core/ring/ownership.h"
 
 #define TRANSIENT_NAME "nvwal_ring.tmp"
 

@@ -14,7 +14,7 @@
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/header.h"
-#include "core/ring/place.h"
+#include "core/ring/ownership.h"
 
 static NvwalShared shared;
 static NvwalRing ring = {.shared = &shared};

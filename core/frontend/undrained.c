@@ -7,7 +7,7 @@
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/frontend/undrained.h"
-#include "core/ring/peek.h"
+#include "core/ring/header.h"
 
 /* Exit if some of the directory's WAL may be in a ring. */
 void

@@ -12,7 +12,7 @@
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
 #include "core/ring/health.h"
-#include "core/ring/place.h"
+#include "core/ring/ownership.h"
 
 /* If a bad block caused the crash, it lies in the part that holds no WAL. */
 static bool

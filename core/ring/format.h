@@ -112,7 +112,7 @@ typedef struct NvwalState
 	pg_crc32c crc; /* of all the above */
 } NvwalState;
 
-/* See trouble.h. */
+/* The note of the last drain that failed; see header.c. */
 typedef struct NvwalTrouble
 {
 	int64 time;		/* a TimestampTz; 0 if there is no note */

@@ -5,10 +5,13 @@
 #ifndef NVWAL_HEADER_H
 #define NVWAL_HEADER_H
 
+#include "core/ring/marker.h"
 #include "core/ring/ring.h"
 
-/* Reading */
+/* Reading, in load.c */
 extern bool NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err);
+extern bool NvwalPeekAt(NvwalRing *ring, const char *path);
+extern bool NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker);
 
 /* Making */
 extern bool NvwalRingFormat(NvwalRing *ring, uint64 capacity, NvwalError *err);
@@ -23,6 +26,12 @@ extern bool NvwalRingActivate(const NvwalRing *ring, const NvwalSeam *base, bool
 							  NvwalError *err);
 extern bool NvwalRingDeactivate(const NvwalRing *ring, NvwalError *err);
 extern bool NvwalRingMarkClean(const NvwalRing *ring, NvwalError *err);
+
+/* The note of a failed drain.  Anyone may read it, and whoever may drain may write it. */
+extern void NvwalNoteFailure(const NvwalRing *ring, const NvwalError *err, int64 time);
+extern void NvwalNoteSuccess(const NvwalRing *ring);
+extern void NvwalClearTrouble(const NvwalRing *ring);
+extern NvwalTrouble NvwalReadTrouble(const NvwalRing *ring);
 
 static inline bool
 NvwalStateIsIntact(const NvwalState *state)

@@ -165,3 +165,28 @@ NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 		return false;
 	return pg_memory_is_all_zeros(medium->base, medium->length) || not_a_ring(ring, err);
 }
+
+/*
+ * Load the header of the ring at "path", if there is one, and close it again.
+ * This takes no lock, and may fail while a running server changes the header.
+ */
+bool
+NvwalPeekAt(NvwalRing *ring, const char *path)
+{
+	NvwalError ignored;
+	bool found;
+	bool loaded =
+		NvwalMediumOpen(&ring->medium, path, NVWAL_OPEN_EMULATE | NVWAL_OPEN_PEEK, &ignored) &&
+		NvwalRingLoad(ring, &found, &ignored) && found;
+
+	NvwalMediumClose(&ring->medium);
+	return loaded;
+}
+
+/* The same, if it is the ring that the marker refers to. */
+bool
+NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker)
+{
+	return NvwalPeekAt(ring, path) &&
+		memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0;
+}

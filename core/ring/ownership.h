@@ -68,4 +68,11 @@ extern bool NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_director
 
 extern bool NvwalSameDirectory(const char *a, const char *b);
 
+/* place.c */
+extern bool NvwalCheckPlace(const char *ring_path, const char *data_directory, NvwalError *err);
+
+/* refusal.c */
+extern bool NvwalWordRefusal(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *claim,
+							 NvwalError *err);
+
 #endif /* NVWAL_OWNERSHIP_H */

@@ -6,7 +6,7 @@
  * removes or misreads files that it does not know.  It leaves strangers alone
  * only at the top of a data directory, in pg_wal, and in folders not its own.
  */
-#include "c.h"
+#include "postgres.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -16,7 +16,7 @@
 #include "common/relpath.h"
 #include "core/ring/forgotten.h"
 #include "core/ring/marker.h"
-#include "core/ring/place.h"
+#include "core/ring/ownership.h"
 
 /* clang-format off */
 static const char *const own_folders[] = {

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "core/ring/refusal.h"
+#include "core/ring/ownership.h"
 
 #define SAVE_HINT "save the ring's WAL with \"nvwalctl drain --nvwal-path=PATH -o OUTDIR\""
 

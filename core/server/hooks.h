@@ -37,45 +37,37 @@ extern void NvwalDetach(void);
 extern void NvwalStartup(void);
 extern bool NvwalIsRingFile(const struct stat *st);
 
-/* core/server/buffers.c */
+/* core/server/primary.c; all but the first for a server with a ring only */
 extern char *NvwalPlaceBuffers(char *usual, Size size);
-
-/* core/server/primary.c; for a server with a ring only */
 extern char *NvwalPage(XLogRecPtr position);
 extern XLogRecPtr NvwalDisplacedBy(XLogRecPtr page);
 extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
 
-/* core/server/drain.c */
+/* core/server/drain_on_demand.c */
 extern bool NvwalNeedsDrain(XLogRecPtr upto);
 extern void NvwalDrainWAL(XLogRecPtr upto);
 extern void NvwalDrainForFile(const char *path);
 extern void NvwalMakeRoom(XLogRecPtr upto); /* with a ring only */
 extern bool NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags);
 extern void NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position);
+extern void NvwalRequireRoom(void);
+extern void NvwalStopWaitingForRoom(void);
 
-/* core/server/hints.c */
+/* core/server/interlocks.c */
 extern bool NvwalMayHintCommit(Buffer buffer, XLogRecPtr commit); /* false without a ring */
 extern bool NvwalMayHintDead(Buffer buffer);					  /* true without one */
 extern void NvwalBeforePageWrite(Buffer buffer);
-
-/* core/server/redo.c */
 extern void NvwalBeforeRedo(XLogReaderState *record);
 
-/* core/server/fork.c; also without a ring */
+/* core/server/recovery.c; the first three also without a ring */
 extern void NvwalCheckSingleUser(DBState state);
 extern bool NvwalMustFork(TimeLineID timeline, XLogRecPtr end, char **reason);
 extern void NvwalNothingForgotten(void);
-
-/* core/server/recovery.c */
 extern bool NvwalEnsureSegment(TimeLineID timeline, XLogSegNo segno, bool nonblocking);
 extern void NvwalLeaveStream(void);
 extern bool NvwalMayPromote(void); /* true without a ring */
 
-/* core/server/failure.c */
-extern void NvwalRequireRoom(void);
-extern void NvwalStopWaitingForRoom(void);
-
-/* core/server/drainer.c */
+/* core/server/drain_worker.c */
 extern void NvwalDrainerRegister(void);
 pg_noreturn extern void NvwalDrainerMain(Datum arg);
 
@@ -85,7 +77,7 @@ extern bool NvwalReadWAL(XLogReaderState *reader, TimeLineID timeline, XLogRecPt
 extern int NvwalReadStreamedPage(int fd, TimeLineID timeline, XLogRecPtr page, char *buffer,
 								 Size length);
 
-/* core/server/views.c; also without a ring */
+/* core/server/status.c; also without a ring */
 extern Node *NvwalExpandView(const RangeVar *relation);
 
 /* walrecv/store.c; the first with a ring only, the second also without */

@@ -48,10 +48,10 @@ NvwalRingIsMissing(void)
 	return __atomic_load_n(&NvwalCtl->missing.value, __ATOMIC_SEQ_CST);
 }
 
-/* buffers.c */
+/* primary.c */
 extern void NvwalUnmapBuffers(void);
 
-/* hints.c */
+/* interlocks.c */
 extern Size NvwalHintsShmemSize(void);
 extern void NvwalHintsShmemInit(void);
 
@@ -65,11 +65,9 @@ extern NvwalSegments NvwalRunningSegments(void);
 extern bool NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError *err);
 extern void NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary);
 
-/* drain.c */
+/* drain_on_demand.c */
 extern bool NvwalDrainEverything(NvwalError *err);
 extern void NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over_rdma);
-
-/* failure.c */
 extern bool NvwalNoteDrain(bool ok, const NvwalError *err);
 extern void NvwalFailOrWait(NvwalError *err, bool first);
 
@@ -81,7 +79,7 @@ extern void NvwalRequireIntactRing(void);
 extern void NvwalWatchRing(void);
 extern void NvwalCloseChangedRing(void);
 
-/* drainer.c */
+/* drain_worker.c */
 extern void NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable);
 
 #endif /* NVWAL_SERVER_H */

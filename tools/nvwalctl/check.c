@@ -14,7 +14,7 @@
 
 #include "core/frontend/options.h"
 #include "core/ring/health.h"
-#include "core/ring/place.h"
+#include "core/ring/ownership.h"
 #include "tools/nvwalctl/check.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"

@@ -10,8 +10,8 @@
 
 #include "common/file_perm.h"
 #include "core/frontend/options.h"
+#include "core/ring/config.h"
 #include "core/ring/files.h"
-#include "core/ring/setup.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 

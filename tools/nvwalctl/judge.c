@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "common/controldata_utils.h"
-#include "core/ring/refusal.h"
+#include "core/ring/ownership.h"
 #include "core/wal/intact.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"

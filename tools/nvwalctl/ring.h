@@ -5,7 +5,7 @@
 #ifndef NVWALCTL_RING_H
 #define NVWALCTL_RING_H
 
-#include "core/ring/peek.h"
+#include "core/ring/header.h"
 
 extern NvwalRing *NewRing(void);
 extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);

@@ -7,7 +7,7 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-#include "core/ring/trouble.h"
+#include "core/ring/header.h"
 #include "tools/nvwalctl/running.h"
 
 /* Is "open_file" the server's ring, although it is no longer where it was? */

@@ -1,5 +1,5 @@
 /*
- * drainer.c
+ * drain_worker.c
  *	  The background worker that drains the ring before anyone has to.
  *
  * It is a background worker because the WAL writer does not run in recovery,
