@@ -16,11 +16,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "basebackup/autoconf.h"
 #include "basebackup/newring.h"
 #include "basebackup/undo.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
+#include "core/frontend/settings.h"
 #include "core/ring/claim.h"
 #include "core/ring/header.h"
 #include "core/ring/ownership.h"

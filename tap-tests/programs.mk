@@ -4,7 +4,7 @@
 SANITIZE := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 RDMA_ENDS := rdma/protocol.c rdma/receiver.c rdma/sender.c
 FABRIC := tap-tests/mock/fabric.c tap-tests/mock/setup.c
-UNDER_TEST := $(call sources,core/ring/*.c core/frontend/*.c tap-tests/mock/*.c) $(RDMA_ENDS)
+UNDER_TEST := $(call sources,core/ring/*.c core/frontend/options.c tap-tests/mock/*.c) $(RDMA_ENDS)
 
 UNIT_TESTS := $(call sources,tap-tests/unit/test_*.c)
 UNIT_SUPPORT := tap-tests/unit/tap.c $(UNDER_TEST)

@@ -9,12 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "basebackup/autoconf.h"
-#include "basebackup/leftovers.h"
 #include "basebackup/nvwal-basebackup/standby.h"
 #include "basebackup/source.h"
 #include "common/file_perm.h"
 #include "common/logging.h"
+#include "core/frontend/settings.h"
 #include "fe_utils/string_utils.h"
 
 /* What the source runs with, which may come from files that a backup does not copy. */

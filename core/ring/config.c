@@ -65,8 +65,8 @@ parse_value(const char *text)
 }
 
 /* Returns false for a blank line or a comment. */
-static bool
-parse_line(const char *text, NvwalSetting *setting)
+bool
+NvwalParseSetting(const char *text, NvwalSetting *setting)
 {
 	size_t length;
 
@@ -176,7 +176,7 @@ read_file(NvwalConfig *config, const char *file, bool must_exist, int nesting, N
 	while (ok && (line = pg_get_line(stream, NULL)) != NULL)
 	{
 		setting.line++;
-		ok = !parse_line(line, &setting) || take_setting(config, &setting, nesting, err);
+		ok = !NvwalParseSetting(line, &setting) || take_setting(config, &setting, nesting, err);
 		pfree(line);
 	}
 	if (ferror(stream))

@@ -22,6 +22,7 @@ typedef struct NvwalConfig
 	int count;
 } NvwalConfig;
 
+extern bool NvwalParseSetting(const char *text, NvwalSetting *setting);
 extern bool NvwalReadConfig(NvwalConfig *config, const char *file, bool must_exist,
 							NvwalError *err);
 extern void NvwalAddToConfig(NvwalConfig *config, const NvwalSetting *setting);

@@ -13,11 +13,10 @@
 
 #include "access/xlog.h"
 #include "common/logging.h"
-#include "common/string.h"
+#include "core/frontend/settings.h"
 #include "core/ring/config.h"
 #include "core/ring/files.h"
 #include "core/ring/forgotten.h"
-#include "lib/stringinfo.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
@@ -67,27 +66,14 @@ require_writable(const char *file)
 }
 
 static bool
-read_other_lines(const NvwalConfig *config, const char *path, StringInfo kept, NvwalError *err)
+is_to_go(const NvwalSetting *setting, const void *unused)
 {
-	FILE *stream = fopen(path, "r");
-	bool ok = stream != NULL;
-
-	for (int line = 1, length = 0; ok && pg_get_line_append(stream, kept, NULL); line++)
-	{
-		if (find_setting(config, path, line) != NULL)
-			kept->len = length;
-		length = kept->len;
-	}
-	if (!ok || ferror(stream))
-		ok = NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not read file \"%s\": %m", path);
-	if (stream != NULL)
-		fclose(stream);
-	return ok;
+	return IsNvwalSetting(setting);
 }
 
 /* Replace the file, durably and whole, by one with the same mode and no nvwal settings. */
 static bool
-rewrite(const NvwalConfig *config, const char *file, NvwalError *err)
+rewrite(const char *file, NvwalError *err)
 {
 	char path[PATH_MAX];
 	StringInfoData kept;
@@ -96,7 +82,7 @@ rewrite(const NvwalConfig *config, const char *file, NvwalError *err)
 	if (realpath(file, path) == NULL || stat(path, &st) != 0)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not stat file \"%s\": %m", file);
 	initStringInfo(&kept);
-	if (!read_other_lines(config, path, &kept, err) ||
+	if (!NvwalReadLinesExcept(path, is_to_go, NULL, &kept, err) ||
 		!NvwalCreateFile(path, kept.data, kept.len, err))
 		return false;
 
@@ -133,7 +119,7 @@ remove_settings(const NvwalConfig *config, bool dry_run)
 		if (find_setting(config, setting->file, setting->line) != setting)
 			continue;
 		if (!dry_run && find_setting(config, setting->file, 0) == setting &&
-			!rewrite(config, setting->file, &err))
+			!rewrite(setting->file, &err))
 			Fail(&err);
 		output_setting(setting, dry_run);
 	}

@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
-#include "common/string.h"
+#include "core/frontend/settings.h"
 #include "core/ring/claim.h"
-#include "fe_utils/string_utils.h"
 #include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
@@ -25,67 +24,25 @@ CanForecast(const Directory *directory)
 	return access(directory->config_file, R_OK) == 0;
 }
 
-static void
-append_option(PQExpBuffer command, const char *name, const char *value)
-{
-	NvwalError err;
-
-	appendPQExpBufferStr(command, " -c ");
-	if (appendShellStringNoError(command, psprintf("%s=%s", name, value)))
-		return;
-	NvwalFail(&err, NVWAL_ERROR_REFUSED, "could not pass on %s, which holds a line break", name);
-	Fail(&err);
-}
-
-/* The command for "postgres -C name", which prints the value last, after any complaints. */
-static char *
-query_command(const char *postgres, const Directory *directory, const char *name)
-{
-	PQExpBuffer command = createPQExpBuffer();
-
-	appendShellString(command, postgres);
-	appendPQExpBuffer(command, " -C %s -D /", name);
-	for (int i = 0; i < directory->options.count; i++)
-	{
-		const NvwalSetting *option = &directory->options.settings[i];
-
-		if (IsNvwalSetting(option))
-			append_option(command, option->name, option->value);
-	}
-	append_option(command, "config_file", directory->config_file);
-	append_option(command, "data_directory", directory->path);
-	appendPQExpBufferStr(command, " -c log_line_prefix= -c log_min_messages=warning 2>&1");
-	return command->data;
-}
-
 /* A setting in the server's own spelling; or NULL, if it rejects the configuration. */
 static char *
 ask_server(const char *postgres, const Directory *directory, const char *name, NvwalError *err)
 {
-	char *complaints = "";
-	char *last = NULL;
-	FILE *output;
+	NvwalConfig options = {0};
+	char *value;
 
-	fflush(NULL);
-	/* NOLINTNEXTLINE(cert-env33-c): every word is quoted */
-	output = popen(query_command(postgres, directory, name), "r");
-	if (output == NULL)
+	for (int i = 0; i < directory->options.count; i++)
 	{
-		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not run \"%s\": %m", postgres);
+		if (IsNvwalSetting(&directory->options.settings[i]))
+			NvwalAddToConfig(&options, &directory->options.settings[i]);
+	}
+	NvwalAddToConfig(
+		&options, &(NvwalSetting){.name = "config_file", .value = pstrdup(directory->config_file)});
+	NvwalAddToConfig(&options, &(NvwalSetting){.name = "data_directory", .value = directory->path});
+	value = NvwalAskServer(postgres, &options, name, err);
+	if (value == NULL && err->kind != NVWAL_ERROR_REFUSED)
 		Fail(err);
-	}
-	for (char *line; (line = pg_get_line(output, NULL)) != NULL; last = line)
-	{
-		pg_strip_crlf(line);
-		complaints = last != NULL ? psprintf("%s  %s", complaints, line) : line;
-	}
-	if (pclose(output) == 0 && last != NULL)
-		return last;
-
-	NvwalFail(err, NVWAL_ERROR_REFUSED, "the server rejects its configuration");
-	NvwalDetail(err, "%s", complaints);
-	NvwalHint(err, "Correct that setting or line.");
-	return NULL;
+	return value;
 }
 
 static bool

@@ -7,10 +7,10 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "basebackup/autoconf.h"
-#include "basebackup/leftovers.h"
 #include "common/logging.h"
+#include "core/frontend/settings.h"
 #include "fe_utils/recovery_gen.h"
+#include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/standby.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 
@@ -165,9 +165,10 @@ SignalStandby(const Directory *directory)
 
 /* Does one of "settings", in each of which " = " follows the name, set this one? */
 static bool
-is_replaced(const NvwalSetting *setting, const char *settings)
+is_replaced(const NvwalSetting *setting, const void *settings)
 {
-	return strcasestr(psprintf("\n%s", settings), psprintf("\n%s = ", setting->name)) != NULL;
+	return strcasestr(psprintf("\n%s", (const char *) settings),
+					  psprintf("\n%s = ", setting->name)) != NULL;
 }
 
 /* Replace postgresql.auto.conf whole, so that an old password goes and no line is cut short. */
@@ -175,24 +176,15 @@ void
 WriteStandbySettings(const Directory *directory, const Standby *standby)
 {
 	char *path = PathIn(directory->path, "postgresql.auto.conf");
-	char *rest = TextOfFile(path);
-	NvwalConfig old = {0};
-	NvwalError ignored;
 	StringInfoData text;
+	NvwalError err;
 
 	initStringInfo(&text);
-	NvwalReadConfig(&old, path, false, &ignored);
-	for (int number = 1; rest != NULL && *rest != '\0'; number++)
-	{
-		char *line = strsep(&rest, "\n");
-		bool replaced = false;
-
-		for (int i = 0; i < old.count; i++)
-			replaced |= old.settings[i].line == number && strcmp(old.settings[i].file, path) == 0 &&
-				is_replaced(&old.settings[i], standby->settings);
-		if (!replaced)
-			appendStringInfo(&text, "%s\n", line);
-	}
+	if (!NvwalReadLinesExcept(path, is_replaced, standby->settings, &text, &err) &&
+		err.errnum != ENOENT)
+		Fail(&err);
+	if (text.len > 0 && text.data[text.len - 1] != '\n')
+		appendStringInfoChar(&text, '\n');
 	appendStringInfoString(&text, standby->settings);
 	PutFile(path, text.data, text.len);
 }
