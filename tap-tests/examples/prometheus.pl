@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use HTTP::Tiny;
 use JSON::PP qw(encode_json);
 use Nvwal::Lab::Local;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;

@@ -4,7 +4,6 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Lab::Load;
 use Nvwal::Lab::Local;
 use Test::More;
 
@@ -12,11 +11,6 @@ my $prefix = $ENV{NVWAL_PREFIX};
 local $ENV{PATH} = "$prefix/bin:/usr/bin:/bin";
 
 my ($alpha, $beta) = map { Nvwal::Lab::Local->new($_) } qw(alpha beta);
-
-sub ring_options ($name)
-{
-	return "--nvwal-path=$ENV{NVWAL_SHM}/$name.ring", qw(--nvwal-size=16MB --nvwal-emulate);
-}
 
 note 'The commands and their man pages';
 my @commands = sort map { s{.*/}{}r } glob "$prefix/bin/nvwal*";
@@ -30,14 +24,14 @@ for my $command (@commands)
 
 note 'A primary, a standby and a failover';
 my ($primary, $standby) = map { $_->node } $alpha, $beta;
-$primary->initdb(ring_options('primary'));
+$primary->initdb($primary->ring_options, '--nvwal-size=16MB');
 $primary->start;
-$standby->basebackup($primary, ring_options('standby'));
+$standby->basebackup($primary, $standby->ring_options, '--nvwal-size=16MB');
 $standby->start;
 $primary->make_synchronous($standby);
-is($_->ring->{medium}, 'emulated', $_->name . ' has a ring') for $primary, $standby;
+is($_->stat_nvwal('medium'), 'emulated', $_->name . ' has a ring') for $primary, $standby;
 
-my $load = Nvwal::Lab::Load->start(node => $primary, from => $beta);
+my $load = $primary->start_load(from => $beta);
 $load->wait_for_commits(500);
 $alpha->power_cut;
 $standby->promote;

@@ -1,13 +1,12 @@
 #!/usr/bin/perl
 # What the other lab tests take for granted about the lab itself.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($guest) = Nvwal::Lab::emulated_guests({ name => 'guest', fsdax => 1 });
 
@@ -30,18 +29,16 @@ is($guest->output("cat $fsdax/file"), 'new',
 	'a power cut keeps what was stored in an NVDIMM');
 $guest->power_cut;
 
-sub is_alive
+sub is_alive ($pid)
 {
-	my ($pid) = @_;
 	open(my $file, '<', "/proc/$pid/stat") or return 0;
 	my $stat = <$file>;
 	close $file;
 	return $stat && $stat !~ /\) Z /;
 }
 
-sub qemus_of
+sub qemus_of ($parent)
 {
-	my ($parent) = @_;
 	my @pids;
 	for my $path (glob '/proc/[0-9]*/stat')
 	{

@@ -2,13 +2,11 @@
 # A primary whose ring is on file-system DAX survives a power cut, in both
 # insert modes.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Load;
 use Nvwal::Lab::Rdma qw(new_primary);
 
 my ($alpha, $beta) = Nvwal::Lab::guests({ name => 'alpha', fsdax => 1 }, 'beta');
@@ -18,7 +16,7 @@ my $primary = new_primary(
 	$alpha,
 	nvwal_path => $alpha->fsdax . '/ring',
 	max_worker_processes => 0);
-is($primary->ring->{medium}, 'fsdax', 'the ring is on file-system DAX');
+is($primary->stat_nvwal('medium'), 'fsdax', 'the ring is on file-system DAX');
 
 for my $mode (qw(direct staged))
 {
@@ -26,11 +24,10 @@ for my $mode (qw(direct staged))
 	$primary->stop;
 	$primary->start;
 
-	my $load = Nvwal::Lab::Load->start(node => $primary, from => $beta);
+	my $load = $primary->start_load(from => $beta);
 	$load->wait_for_commits(300);
-	my $ring = $primary->ring;
-	is($ring->{mode}, $mode, "the primary inserts in $mode mode");
-	cmp_ok($ring->{undrained}, '>', 300 * 256, 'the commits are only in the ring');
+	is($primary->stat_nvwal('mode'), $mode, "the primary inserts in $mode mode");
+	cmp_ok($primary->stat_nvwal('durable - drained'), '>', 300 * 256, 'the commits are only in the ring');
 
 	$alpha->power_cut;
 	$alpha->boot;

@@ -2,15 +2,13 @@
 # What a commit costs by each method, in requests and in the standby's CPU, and
 # that what was acknowledged without that CPU survives a power cut of both nodes.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
-use Nvwal::Lab::Load;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my $COMMITS = 100;
 my $PAGE = 8192;
@@ -54,18 +52,16 @@ sub cost_of_commits
 	return %cost;
 }
 
-sub is_between
+sub is_between ($value, $low, $high, $name)
 {
-	my ($value, $low, $high, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	return ok($low <= $value && $value <= $high, $name)
 	  || diag "$value is not between $low and $high";
 }
 
 # A process's state, its CPU time, and the context switches of its threads.
-sub activity
+sub activity ($host, $pid)
 {
-	my ($host, $pid) = @_;
 	return $host->output(
 		"cut -d ' ' -f 3,14,15 /proc/$pid/stat; grep ctxt /proc/$pid/task/*/status");
 }
@@ -87,12 +83,11 @@ sub falls_silent
 }
 
 # Returns the walreceiver's process ID.
-sub stream_by
+sub stream_by ($method)
 {
-	my ($method) = @_;
 	$standby->configure(method_settings($method));
 	$standby->start;
-	$primary->write_wal(3);
+	$primary->commit_wal(3);
 	ok(eval { $standby->catch_up_with($primary) },
 		"$method: without a drainer, a full ring still leads to a new grant");
 
@@ -108,9 +103,8 @@ sub stream_by
 	return $receiver->{pid};
 }
 
-sub waiting_commits
+sub waiting_commits ($count)
 {
-	my ($count) = @_;
 	return "(SELECT count(*) = $count FROM pg_stat_activity WHERE wait_event = 'SyncRep')";
 }
 
@@ -132,7 +126,7 @@ cmp_ok($beta->rdma_packets_received - $packets,
 $standby->signal(STOP => $receiver);
 my $confirmed = $primary->sql('SELECT pg_current_wal_insert_lsn()');
 my $commit = $primary->start_sql('INSERT INTO small VALUES (0)');
-$primary->wait_for('SELECT sent_lsn = pg_current_wal_flush_lsn() AND '
+$primary->wait_until('sent_lsn = pg_current_wal_flush_lsn() AND '
 	  . waiting_commits(1)
 	  . ' FROM pg_stat_replication');
 counters();
@@ -144,7 +138,7 @@ is($commit->result->{status}, 0, 'until the walreceiver runs again');
 $standby->stop;
 
 $receiver = stream_by('direct_write');
-is($_->ring->{medium}, 'devdax', $_->name . "'s ring is on device DAX")
+is($_->stat_nvwal('medium'), 'devdax', $_->name . "'s ring is on device DAX")
   for $primary, $standby;
 %cost = cost_of_commits();
 is_between($cost{batches}, $COMMITS, 1.2 * $COMMITS, 'a commit is one batch');
@@ -174,9 +168,8 @@ is($cost{completions} - $cost{sends},
 	$cost{batches}, 'whose completion is the one round trip');
 cmp_ok($cost{sends}, '<=', 16, 'wake-ups that go unanswered cease');
 
-my $load =
-  Nvwal::Lab::Load->start(node => $primary, from => $beta, row_bytes => 4000);
-$primary->wait_for("SELECT flush_lsn - '0/0' >= $grant AND "
+my $load = $primary->start_load(from => $beta, row_bytes => 4000);
+$primary->wait_until("flush_lsn - '0/0' >= $grant AND "
 	  . waiting_commits($load->clients)
 	  . ' FROM pg_stat_replication');
 is( $primary->sql(
@@ -187,7 +180,7 @@ is(activity($beta, $receiver),
 	$asleep, 'the walreceiver has not run meanwhile');
 is($standby->sql("SELECT durable - '0/0' FROM pg_stat_nvwal"),
 	$durable, 'so the standby knows of none of them');
-cmp_ok($primary->ring->{undrained}, '>', $grant - $durable,
+cmp_ok($primary->stat_nvwal('durable - drained'), '>', $grant - $durable,
 	'and the primary has them only in its ring');
 
 # The clients' record is read before their host, too, loses its power.

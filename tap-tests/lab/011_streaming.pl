@@ -2,15 +2,14 @@
 # One primary with three standbys, one for each method and one over TCP, does
 # all that streaming replication does.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Faults qw(set);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($host) = Nvwal::Lab::guests('host');
 
@@ -39,9 +38,8 @@ my %standby =
   map { $_ => new_standby($host, $primary, name => $_, @{ $settings{$_} }) } @ALL;
 
 # A query for $columns of the streams to the standbys named, in order of name.
-sub streams
+sub streams ($columns, @names)
 {
-	my ($columns, @names) = @_;
 	return "SELECT $columns FROM pg_stat_replication"
 	  . ' JOIN pg_stat_nvwal_connections USING (pid)'
 	  . ' JOIN pg_replication_slots ON active_pid = pid'
@@ -49,16 +47,14 @@ sub streams
 }
 
 # Waits until the condition holds for the stream to each standby named.
-sub await_streams
+sub await_streams ($condition, @names)
 {
-	my ($condition, @names) = @_;
-	return $primary->wait_for('SELECT count(*) = ' . @names
+	return $primary->wait_until('count(*) = ' . @names
 		  . ' FROM (' . streams("$condition AS holds", @names) . ') s WHERE holds');
 }
 
-sub streams_reach
+sub streams_reach ($condition, @names)
 {
-	my ($condition, @names) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	my $name = pop @names;
 	return ok(eval { await_streams($condition, @names) }, $name) || diag $@;
@@ -66,9 +62,8 @@ sub streams_reach
 
 sub wal_end { return "'" . $primary->sql('SELECT pg_current_wal_flush_lsn()') . "'"; }
 
-sub start_commit
+sub start_commit ($level)
 {
-	my ($level) = @_;
 	return $primary->start_sql(
 		"SET synchronous_commit = '$level'; INSERT INTO commits VALUES ('$level')");
 }
@@ -78,9 +73,8 @@ my @waiting;
 # Starts a commit at each level.  Those at the levels $free must return.  Is it
 # true that those at the levels $held do not, once the streams have got as far
 # as they can?  %reached says how far that is, with a column for each stream.
-sub only_held_commits_wait
+sub only_held_commits_wait ($free, $held, %reached)
 {
-	my ($free, $held, %reached) = @_;
 	@waiting = map { start_commit($_) } @$held;
 	$_->output for map { start_commit($_) } @$free;
 
@@ -101,25 +95,23 @@ sub finish_commits
 }
 
 # $states is the sync_state of each of @ALL.
-sub synchronous_standbys
+sub synchronous_standbys ($names, $states)
 {
-	my ($names, $states) = @_;
 	$primary->sql("ALTER SYSTEM SET synchronous_standby_names = '$names'; SELECT pg_reload_conf()");
-	$primary->wait_for("SELECT string_agg(sync_state, ' ') = '$states' FROM ("
+	$primary->wait_until("string_agg(sync_state, ' ') = '$states' FROM ("
 		  . streams('sync_state', @ALL) . ') s');
 	return;
 }
 
-sub synchronous_standby
+sub synchronous_standby ($name)
 {
-	my ($name) = @_;
 	return synchronous_standbys($name, join ' ', map { $_ eq $name ? 'sync' : 'async' } @ALL);
 }
 
 # Many rings behind
 
 my $start = $primary->wal_position;
-$primary->write_wal(16);
+$primary->commit_wal(16);
 $primary->sql(<<'END');
 CREATE TABLE backlog AS
 	SELECT n, rpad('', 1000, md5(n::text)) AS payload FROM generate_series(1, 200) n;
@@ -156,7 +148,7 @@ my @readers = map {
 	$standby{$_}->start_sql("SET application_name = reader; SELECT pg_sleep(3600) FROM backlog")
 } @RDMA;
 my $readers = "FROM pg_stat_activity WHERE application_name = 'reader'";
-$standby{$_}->wait_for("SELECT true $readers AND wait_event = 'PgSleep'") for @RDMA;
+$standby{$_}->wait_until("true $readers AND wait_event = 'PgSleep'") for @RDMA;
 my $deleter = $primary->sql(
 	'BEGIN; DELETE FROM backlog; SELECT pg_current_xact_id(); COMMIT');
 await_streams("xmin::text::bigint > $deleter", 'tcp');
@@ -176,9 +168,9 @@ like($primary->sql($vacuum), qr/^0\z/m, 'and VACUUM removes them');
 for my $name (@RDMA)
 {
 	$standby{$name}->sql('SELECT pg_wal_replay_pause()');
-	$standby{$name}->wait_for("SELECT pg_get_wal_replay_pause_state() = 'paused'");
+	$standby{$name}->wait_until("pg_get_wal_replay_pause_state() = 'paused'");
 }
-$primary->write_wal(5, 'on');
+$primary->commit_wal(5, 'on');
 $end = wal_end();
 streams_reach("flush_lsn >= $end AND write_lsn >= $end AND replay_lsn < $end",
 	@RDMA, 'a slow standby takes more than a ring, and holds up no commit');
@@ -204,7 +196,7 @@ streams_reach('coalesce(write_lag, flush_lag, replay_lag) IS NULL',
 
 synchronous_standby('tcp');
 $standby{$_}->signal(STOP => $receiver{$_}) for @RDMA;
-$primary->write_wal(9, 'on');
+$primary->commit_wal(9, 'on');
 $end = wal_end();
 is($primary->sql(streams("$end - sent_lsn > 4 * 2^20", @RDMA)),
 	"t\nt", "commits go on with a stuck standby more than the primary's ring behind");
@@ -222,9 +214,8 @@ for my $name (@RDMA)
 
 # FIRST and ANY.  Stopping a walsender silences a stream of any kind at once.
 
-sub while_silent
+sub while_silent ($outcome, @silent)
 {
-	my ($outcome, @silent) = @_;
 	my %heard = map { $_ => 'flush_lsn' } @ALL;
 	delete @heard{@silent};
 	$primary->stop_sender($_) for @sender{@silent};
@@ -249,9 +240,8 @@ is($primary->sql(streams('pid', @ALL)), $senders, 'no stream was broken by any o
 
 # With no WAL and no regular reports, only keepalives hold off the timeouts.
 
-sub set_everywhere
+sub set_everywhere (%settings)
 {
-	my (%settings) = @_;
 	set($_, %settings) for values %standby, $primary;
 	return;
 }

@@ -5,14 +5,13 @@
 #
 # Each node takes each place, so WAL goes into both larger and smaller rings.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($host) = Nvwal::Lab::guests('host');
 
@@ -38,16 +37,14 @@ $cascade->start;
 my @events;
 my $timeline = 1;
 
-sub record
+sub record ($event)
 {
-	my ($event) = @_;
 	push @events, $event;
 	return $primary->sql("INSERT INTO history VALUES ('$event')");
 }
 
-sub follows
+sub follows ($node, $method, $name)
 {
-	my ($node, $method, $name) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	$node->catch_up_with($primary);
 	return is_deeply(
@@ -58,20 +55,18 @@ sub follows
 		"$method: $name");
 }
 
-sub control_data
+sub control_data ($node)
 {
-	my ($node) = @_;
 	return $host->output([ 'pg_controldata', $node->data_dir ]) =~ /^(.*?): +(.*)$/mg;
 }
 
 # The standby is asynchronous, and more than its ring behind when the shutdown
 # begins.  Only the walsender's last wait can save that WAL.
-sub shut_down_primary
+sub shut_down_primary ($method)
 {
-	my ($method) = @_;
 	my $receiver = $standby->connection('receive')->{pid};
 	$standby->signal(STOP => $receiver);
-	$primary->write_wal(4);
+	$primary->commit_wal(4);
 	record("last on timeline $timeline");
 
 	my $stop = $host->start([ qw(pg_ctl stop -m fast -t 3600 -D), $primary->data_dir ]);
@@ -108,7 +103,7 @@ for my $method (METHODS)
 	record("first on timeline $timeline");
 	follows($standby, $method, 'the cascading standby follows the promotion');
 
-	$primary->write_wal(3);
+	$primary->commit_wal(3);
 	$cascade->follow($standby);
 	$cascade->start;
 	follows($cascade, $method, 'so does the old primary, which lost nothing');

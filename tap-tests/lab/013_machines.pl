@@ -2,8 +2,7 @@
 # The variables that point the lab's tests at real machines.  Here a "machine"
 # is an agent on this one, its DAX device a file, and its power switch a script.
 
-use strict;
-use warnings;
+use v5.36;
 
 use File::Temp qw(tempdir);
 use IO::Socket::INET;
@@ -23,9 +22,8 @@ sub free_port
 }
 
 # Like a machine that is still booting, it refuses the first attempt to reach it.
-sub machine
+sub machine ($number, %changes)
 {
-	my ($number, %changes) = @_;
 	my $home = "$scratch/$number";
 	if (mkdir $home)
 	{
@@ -47,11 +45,10 @@ sub machine
 }
 
 # Runs a test with these variables, and returns all it printed and its status.
-sub outcome
+sub outcome ($body, %variables)
 {
-	my ($body, %variables) = @_;
 	local @ENV{ 'NVWAL_RESULTS', keys %variables } = ($results, values %variables);
-	my $preamble = 'use Test::More; use Nvwal::Lab; use Nvwal::Lab::Load;'
+	my $preamble = 'use Test::More; use Nvwal::Lab;'
 	  . 'use Nvwal::Lab::Rdma qw(new_primary new_standby); $0 = "inner";';
 	run([ $^X, '-e', "$preamble $body; done_testing()" ], \undef, '>&', \my $output);
 	return $output . 'status ' . ($? >> 8);
@@ -60,11 +57,11 @@ sub outcome
 like(outcome(<<'END', machine(1), machine(2)), qr/^1\.\.4\nstatus 0\z/m, 'a failover runs on machines');
 my ($alpha, $beta) = Nvwal::Lab::guests(qw(alpha beta));
 my $primary = new_primary($alpha);
-is($primary->ring->{path}, $ENV{NVWAL_LAB_1_ERASE_DEVDAX});
+is($primary->stat_nvwal('path'), $ENV{NVWAL_LAB_1_ERASE_DEVDAX});
 my $standby = new_standby($beta, $primary, name => 'other', nvwal_transport => 'tcp');
 $standby->start;
 $primary->make_synchronous($standby);
-my $load = Nvwal::Lab::Load->start(node => $primary, from => $beta);
+my $load = $primary->start_load(from => $beta);
 $load->wait_for_commits(20);
 $alpha->power_cut;
 ok(-e "$ENV{NVWAL_LAB_1_DIRECTORY}/off");

@@ -2,14 +2,13 @@
 # With direct write, a failover slot on the primary can be ahead of all that the
 # standby's processes have seen.  Synchronizing it must wait for them, not fail.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my $SYNC = 'SELECT pg_sync_replication_slots()';
 my $POSITION = "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = 'feed'";
@@ -41,9 +40,8 @@ wait_until(
 
 # Stop the walreceiver, let the primary's slot pass a new row, and synchronize.
 # Returns that job, once it has ended or is waiting.
-sub sync_while_stalled
+sub sync_while_stalled ($receiver, $row)
 {
-	my ($receiver, $row) = @_;
 
 	$standby->signal(STOP => $receiver);
 	$primary->sql("INSERT INTO t VALUES ($row)");
@@ -76,7 +74,7 @@ like($sync->result->{stderr}, qr/canceling statement/, 'the wait can be cancelle
 # WAL that is not in the ring may never come, so nothing may wait for it.
 $primary->configure(synchronized_standby_slots => '');
 $primary->reload;
-$primary->write_wal(3);
+$primary->commit_wal(3);
 $primary->sql("INSERT INTO t VALUES (3); $CHANGES");
 like($standby->start_sql($SYNC)->result->{stderr},
 	qr/is ahead of the standby position/, 'a slot beyond the ring is refused, as in PostgreSQL');

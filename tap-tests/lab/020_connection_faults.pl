@@ -2,8 +2,7 @@
 # Packet loss, a cut link, RDMA that dies while TCP lives, and connections that
 # end again and again.  A standby of each method goes through them all.
 
-use strict;
-use warnings;
+use v5.36;
 
 use List::Util qw(all sum);
 use Test::More;
@@ -12,7 +11,7 @@ use Nvwal::Lab;
 use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets set streaming_ok
   start_load end_load write_locally holds_ok times_logged timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($alpha, $beta) = Nvwal::Lab::guests(qw(alpha beta));
 my @ways = ways_between($alpha, $beta);
@@ -47,11 +46,10 @@ sub lose_packets
 	return;
 }
 
-sub cancel_commit
+sub cancel_commit ($when)
 {
-	my ($when) = @_;
 	my $commit = $primary->start_sql('CREATE TABLE cancelled ()');
-	$primary->wait_for('SELECT pg_cancel_backend(pid) FROM pg_stat_activity'
+	$primary->wait_until('pg_cancel_backend(pid) FROM pg_stat_activity'
 		  . " WHERE application_name = 'psql' AND wait_event = 'SyncRep'");
 	return like(
 		$commit->result->{stderr},
@@ -83,12 +81,12 @@ sub kill_rdma
 	holds_ok($load, 'dead RDMA', @standbys);
 
 	my $in_set_up = "FROM pg_stat_activity WHERE wait_event = 'NvwalRdmaSetup'";
-	$primary->wait_for("SELECT bool_or(pg_cancel_backend(pid)) $in_set_up");
+	$primary->wait_until("bool_or(pg_cancel_backend(pid)) $in_set_up");
 	ok( wait_until(
 			'the set-up is cancelled',
 			sub { times_logged($primary, 'canceling statement due to user request') }),
 		'dead RDMA: a walsender that waits for a connection can be cancelled');
-	$standbys[0]->wait_for("SELECT count(*) = 1 $in_set_up");
+	$standbys[0]->wait_until("count(*) = 1 $in_set_up");
 	shut_down_ok($standbys[0], 'dead RDMA, during set-up');
 	$standbys[0]->start;
 
@@ -96,9 +94,8 @@ sub kill_rdma
 	return streaming_ok($primary, 'dead RDMA: the standbys come back by themselves');
 }
 
-sub shut_down_ok
+sub shut_down_ok ($node, $when)
 {
-	my ($node, $when) = @_;
 	$node->stop('fast');
 	return like(
 		$node->host->output([ 'pg_controldata', $node->data_dir ]),
@@ -107,15 +104,13 @@ sub shut_down_ok
 }
 
 # What the kernel holds for RDMA on a host: queues, registrations, ports and so on.
-sub rdma_resources
+sub rdma_resources ($host)
 {
-	my ($host) = @_;
 	return $host->output([ qw(rdma resource show), $host->rdma_device ], root => 1);
 }
 
-sub footprint
+sub footprint ($node, $pid)
 {
-	my ($node, $pid) = @_;
 	my $listing = $node->host->output("grep VmPin /proc/$pid/status; ls /proc/$pid/fd");
 	my ($pinned, @descriptors) = $listing =~ /(\d+)/g;
 	return { pid => $pid, pinned_kb => $pinned, descriptors => scalar @descriptors };
@@ -137,7 +132,7 @@ sub holdings
 sub terminate_walsenders
 {
 	my $streams = @standbys;
-	$primary->wait_for("SELECT count(*) = $streams FROM pg_stat_replication");
+	$primary->wait_until("count(*) = $streams FROM pg_stat_replication");
 	my $before = holdings();
 	ok((all { $_->{pinned_kb} >= 1024 } @{ $before->{processes} }),
 		'each end of a stream pins memory');
@@ -174,9 +169,8 @@ sub shut_down_in_mid_stream
 }
 
 # Lets the standbys ask for WAL at this interval.
-sub retry_every
+sub retry_every ($interval)
 {
-	my ($interval) = @_;
 	set($_, wal_retrieve_retry_interval => $interval) for @standbys;
 	return;
 }
@@ -184,16 +178,16 @@ sub retry_every
 # A standby may make one more connection before it takes a long pause.
 sub holdings_between_streams
 {
-	my $pausing = 'SELECT count(*) = 2 FROM pg_stat_activity WHERE wait_event IN'
+	my $pausing = 'count(*) = 2 FROM pg_stat_activity WHERE wait_event IN'
 	  . " ('WalReceiverWaitStart', 'RecoveryRetrieveRetryInterval')";
 	my $streams = sub { sum map { times_logged($_, 'receiving WAL over RDMA') } @standbys };
 	return wait_until(
 		'the standbys pause',
 		sub {
 			my $before = $streams->();
-			$_->wait_for($pausing) for @standbys;
+			$_->wait_until($pausing) for @standbys;
 			my $holdings = holdings();
-			$_->wait_for($pausing) for @standbys;
+			$_->wait_until($pausing) for @standbys;
 			$streams->() == $before && $holdings;
 		});
 }
@@ -203,7 +197,7 @@ sub holdings_between_streams
 # new RDMA connection, and keeps its walreceiver and its walsender.
 sub reconnect_in_the_same_processes
 {
-	$primary->append('standby.signal', '');
+	$primary->append_conf('standby.signal', '');
 	$primary->start;
 	$primary->promote;
 	for my $standby (@standbys)

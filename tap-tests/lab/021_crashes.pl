@@ -3,8 +3,7 @@
 # the middle of a batch; each by both methods.  A standby must hold what was
 # acknowledged before the primary can send it again.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
@@ -13,7 +12,7 @@ use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
   timeout_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($alpha, $beta) = Nvwal::Lab::guests(qw(alpha beta));
 my ($outward) = ways_between($alpha, $beta);
@@ -24,17 +23,15 @@ my @standbys = new_standby($beta, $primary, method_settings('standby_persists'))
 $standbys[0]->start;
 $primary->make_synchronous(@standbys);
 
-sub received
+sub received ($standby)
 {
-	my ($standby) = @_;
 	return $standby->sql("SELECT pg_last_wal_receive_lsn() - '0/0'");
 }
 
 # When a commit waits for two standbys, the clients would not notice if only one
 # of them confirmed too much.
-sub confirmed_ok
+sub confirmed_ok ($when, %confirmed)
 {
-	my ($when, %confirmed) = @_;
 	for my $standby (@standbys)
 	{
 		my $position = $confirmed{ $standby->name };
@@ -46,9 +43,8 @@ sub confirmed_ok
 }
 
 # Kills the processes that a view lists, and waits for each server to restart.
-sub crash
+sub crash ($view, @nodes)
 {
-	my ($view, @nodes) = @_;
 	for my $node (@nodes)
 	{
 		my $ready = 'database system is ready to accept';
@@ -74,15 +70,14 @@ sub outrun_walreceiver
 }
 
 # The start of a batch is in each ring, and its end never arrives.
-sub kill_in_mid_batch
+sub kill_in_mid_batch ($when, $view, @victims)
 {
-	my ($when, $view, @victims) = @_;
 	return if !can_lose_packets($when, $alpha, $beta);
 	my $load = start_load($primary);
 	my $resume = outrun_walreceiver();
 	$outward->lose('ends_of_writes');
 	write_locally($primary);
-	$primary->wait_for('SELECT bool_and(sent_lsn > flush_lsn) FROM pg_stat_replication');
+	$primary->wait_until('bool_and(sent_lsn > flush_lsn) FROM pg_stat_replication');
 	wait_until('a batch is torn', sub { $outward->lost >= @standbys });
 	my %confirmed = confirmed($primary);
 
@@ -99,9 +94,8 @@ sub kill_in_mid_batch
 	return streaming_ok($primary, "$when: the standbys come back by themselves");
 }
 
-sub cut_power_of_standby
+sub cut_power_of_standby ($method)
 {
-	my ($method) = @_;
 	my $when = "$method, standby's power cut";
 	my $load = start_load($primary);
 	$beta->power_cut;
@@ -123,9 +117,8 @@ sub cut_power_of_standby
 
 # The primary goes second, as its host has the clients' record.  The standby
 # comes back with the next method, which must recover what the last one left.
-sub cut_power_of_both
+sub cut_power_of_both ($method, $next_method)
 {
-	my ($method, $next_method) = @_;
 	my $when = "$method, power cut of both";
 	my $load = start_load($primary);
 	$beta->power_cut;

@@ -3,8 +3,7 @@
 # writing to the connection that it had.  Then it is rewound, and follows.  The
 # two swap roles once by each method.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
@@ -12,7 +11,7 @@ use Nvwal::Lab;
 use Nvwal::Lab::Faults qw(PATIENT ways_between can_lose_packets start_load end_load
   write_locally confirmed holds_ok);
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings METHODS);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my $RING_MB = 2;
 my $HEADER_MB = 2;
@@ -22,9 +21,8 @@ my %way_from;
 @way_from{ $alpha->name, $beta->name } = ways_between($alpha, $beta);
 
 # Of the whole medium, header included.  A DAX device can only be mapped.
-sub ring_digest
+sub ring_digest ($node)
 {
-	my ($node) = @_;
 	require 'syscall.ph';    ## no critic (RequireBarewordIncludes)
 	return $node->host->output(
 		[ 'perl', '-', $node->host->devdax, ($HEADER_MB + $RING_MB) << 20, SYS_mmap() ],
@@ -39,9 +37,8 @@ print md5_hex(unpack "P$size", pack 'Q', $address);
 END
 }
 
-sub signal_server
+sub signal_server ($node, $signal)
 {
-	my ($node, $signal) = @_;
 	my $pid = $node->postmaster_pid;
 	my @steps = ("kill -$signal $pid", "kill -$signal \$(cat /proc/$pid/task/$pid/children)");
 
@@ -51,9 +48,8 @@ sub signal_server
 
 # Do the writes of $writer change the ring of $target, whose own processes are
 # stopped meanwhile?
-sub writes_reach
+sub writes_reach ($writer, $target)
 {
-	my ($writer, $target) = @_;
 	my $way = $way_from{ $writer->name };
 	signal_server($target, 'STOP');
 	my $before = ring_digest($target);
@@ -69,9 +65,8 @@ sub writes_reach
 }
 
 # Returns the load that was running.
-sub promote_unannounced
+sub promote_unannounced ($old, $new, $method)
 {
-	my ($old, $new, $method) = @_;
 	$old->make_synchronous($new);
 	my $unheard = can_lose_packets("$method: writes after promotion", $alpha, $beta);
 	ok(writes_reach($old, $new), "$method: a primary's writes change its standby's ring")
@@ -81,7 +76,7 @@ sub promote_unannounced
 	$way_from{ $new->name }->lose('farewells') if $unheard;
 	$new->promote;
 	my $late = $old->start_sql('CREATE TABLE diverged ()');
-	$old->wait_for('SELECT count(*) = ' . ($load->clients + 1)
+	$old->wait_until('count(*) = ' . ($load->clients + 1)
 		  . " FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
 	if ($unheard)
 	{
@@ -99,9 +94,8 @@ sub promote_unannounced
 }
 
 # pg_rewind brings the source's settings along.
-sub rewind
+sub rewind ($old, $new, $method)
 {
-	my ($old, $new, $method) = @_;
 	my $slot = $old->name;
 	$new->sql("SELECT pg_create_physical_replication_slot('$slot', true)");
 	$old->host->output(
@@ -117,9 +111,8 @@ sub rewind
 	return $old->start;
 }
 
-sub follows_ok
+sub follows_ok ($old, $new, $method, $load)
 {
-	my ($old, $new, $method, $load) = @_;
 	$new->sql("CREATE TABLE for_$method AS SELECT 42");
 	$old->catch_up_with($new);
 	is($old->connection('receive')->{rdma_method}, $method,

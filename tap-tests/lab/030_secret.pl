@@ -2,14 +2,13 @@
 # Only whoever has this offer's secret gets an RDMA connection or a memory key,
 # and nobody else keeps them from it.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary new_standby);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($alpha) = Nvwal::Lab::guests('alpha');
 my $primary = new_primary($alpha, log_replication_commands => 'on', log_min_messages => 'debug2');
@@ -17,16 +16,14 @@ my $connstr = $primary->connstr . ' replication=true';
 my $visitor = $alpha->program("$ENV{NVWAL_TEST_PROGRAMS}/visitor");
 my @secrets;
 
-sub replication_commands
+sub replication_commands (@commands)
 {
-	my (@commands) = @_;
 	return $alpha->start([ qw(psql -XAtq -d), $connstr, map { (-c => $_) } @commands ]);
 }
 
 # Each step is a name, and what it must print unless that is of no interest.
-sub visit
+sub visit ($name, @steps)
 {
-	my ($name, @steps) = @_;
 	my @printed = split /\n/,
 	  $alpha->output([ $visitor, $connstr, map { s/:.*//r } @steps ]);
 	push @secrets, map { /^offer: (.*)/ } @printed;
@@ -46,7 +43,7 @@ wait_until('both offers hold a port', sub { listeners() == 2 });
 visit('a connection without the secret is rejected, and the standby gets in',
 	'offer', 'accept', 'no_secret: rejected', 'standby: connected', 'result: accepted');
 like(
-	$primary->log_text,
+	$primary->log_content,
 	qr/dropped 1 RDMA connection that did not prove the secret/,
 	'the log says so');
 
@@ -89,21 +86,21 @@ like(replication_commands('NVWAL_RDMA_OFFER 99')->output,
 
 my $standby = new_standby($alpha, $primary, name => 'standby');
 $standby->start;
-$standby->wait_for("SELECT transport = 'rdma' FROM pg_stat_nvwal_connections");
+$standby->wait_until("transport = 'rdma' FROM pg_stat_nvwal_connections");
 $standby->stop;
 
 like($late->result->{stderr}, qr/RDMA offer has expired/, 'an offer expires');
-$primary->wait_for('SELECT count(*) = 0 FROM pg_stat_replication');
+$primary->wait_until('count(*) = 0 FROM pg_stat_replication');
 ok( wait_until('the ports are free', sub { listeners() == 0 }),
 	'and a standby that falls silent after one does not keep its port');
 
 my %distinct = map { $_ => 1 } grep { /^[0-9a-f]{64}$/ } @secrets;
 is(scalar keys %distinct, 8, 'each offer has its own 32-byte secret');
-my $log = $primary->log_text;
+my $log = $primary->log_content;
 like($log, qr/replication command: NVWAL_RDMA_OFFER/, 'the log has the commands');
 is_deeply([ grep { $log =~ /$_/i } @secrets ], [], 'and none of the secrets');
 
-unlike($_->log_text, qr/[0-9a-f]{64}/i, "nor has ${\$_->name}'s log a real standby's secret")
+unlike($_->log_content, qr/[0-9a-f]{64}/i, "nor has ${\$_->name}'s log a real standby's secret")
   for $primary, $standby;
 
 done_testing();

@@ -3,35 +3,32 @@
 # not stream; with "prefer_rdma" it streams over TCP, and shows why in SQL.
 # tap-tests/t/020_transport.pl has the causes that need no RDMA device.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary new_standby);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($alpha, $beta) = Nvwal::Lab::guests('alpha', { name => 'beta', fsdax => 1 });
 my $primary = new_primary($alpha, nvwal_rdma_ports => 7471);
 my $standby = new_standby($beta, $primary, wal_retrieve_retry_interval => '1s');
 
 # Starts a node under a command such as prlimit.
-sub start_under
+sub start_under ($node, @wrapper)
 {
-	my ($node, @wrapper) = @_;
 	$node->host->output(
-		[ @wrapper, 'pg_ctl', 'start', -D => $node->data_dir, -l => $node->log_file ]);
+		[ @wrapper, 'pg_ctl', 'start', -D => $node->data_dir, -l => $node->logfile ]);
 	return;
 }
 
-sub explains
+sub explains ($name, $cause, $remedy, @wrapper)
 {
-	my ($name, $cause, $remedy, @wrapper) = @_;
-	my $offset = length $beta->run([ 'cat', $standby->log_file ])->{stdout};
+	my $offset = length $beta->run([ 'cat', $standby->logfile ])->{stdout};
 	my $logs = sub {
 		my ($level) = @_;
-		return substr($standby->log_text, $offset) =~ /$level: .*$cause.*\n(.*\n)?.*$remedy/;
+		return substr($standby->log_content, $offset) =~ /$level: .*$cause.*\n(.*\n)?.*$remedy/;
 	};
 
 	$standby->configure(nvwal_transport => 'rdma');
@@ -42,7 +39,7 @@ sub explains
 
 	$standby->configure(nvwal_transport => 'prefer_rdma');
 	$standby->reload;
-	$standby->wait_for('SELECT count(*) = 1 FROM pg_stat_nvwal_connections');
+	$standby->wait_until('count(*) = 1 FROM pg_stat_nvwal_connections');
 	like(join('|', @{ $standby->connection('receive') }{qw(transport fallback_reason)}),
 		qr/^tcp\|.*$cause/, "$name: prefer_rdma uses TCP, and shows why");
 	ok($logs->('LOG'), "$name: and logs why");

@@ -1,8 +1,7 @@
 #!/usr/bin/perl
 # A primary sends over RDMA whatever medium its ring is on, and without one.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 

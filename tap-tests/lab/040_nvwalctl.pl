@@ -1,8 +1,7 @@
 #!/usr/bin/perl
 # nvwalctl check on device DAX, file-system DAX and Soft-RoCE.
 
-use strict;
-use warnings;
+use v5.36;
 
 use JSON::PP qw(decode_json);
 use Test::More;
@@ -13,9 +12,8 @@ my ($guest) = Nvwal::Lab::emulated_guests({ name => 'alpha', fsdax => 1 });
 my $file = $guest->fsdax . '/ring';
 
 # The exit status, the medium, and each finding as "RESULT: MESSAGE; REMEDY".
-sub check
+sub check ($path, $size, @wrapper)
 {
-	my ($path, $size, @wrapper) = @_;
 	my $run = $guest->run([ @wrapper, qw(nvwalctl check --json --rdma), "--nvwal-size=$size", $path ]);
 	note $run->{stdout}, $run->{stderr};
 	my $json = decode_json($run->{stdout});

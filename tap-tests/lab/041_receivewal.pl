@@ -2,14 +2,13 @@
 # nvwal-receivewal takes WAL over RDMA into a DAX device, follows a timeline
 # switch, and has every acknowledged byte after its machine loses power.
 
-use strict;
-use warnings;
+use v5.36;
 
 use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(new_primary);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my ($alpha, $beta) = Nvwal::Lab::guests(qw(alpha beta));
 my $primary = new_primary($alpha, wal_keep_size => '256MB');
@@ -17,7 +16,7 @@ my $folder = $beta->disk . '/wal';
 $beta->output("mkdir $folder && sync");
 
 # Promoting it again makes a timeline switch without a second server.
-$primary->append('standby.signal', '');
+$primary->append_conf('standby.signal', '');
 $primary->restart;
 
 my $replica = $beta->node(name => 'replica');
@@ -29,7 +28,7 @@ my $receiver = $beta->start(
 		'--nvwal-path=' . $beta->devdax,
 		qw(--nvwal-size=2MB --transport=rdma --status-interval=0 --no-loop)
 	]);
-$primary->wait_for("SELECT state = 'streaming' FROM pg_stat_replication");
+$primary->wait_until("state = 'streaming' FROM pg_stat_replication");
 $primary->promote;
 $primary->make_synchronous($replica);
 

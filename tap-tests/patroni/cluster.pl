@@ -5,10 +5,9 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use IO::Socket::INET;
-use Nvwal::Lab::Load;
 use Nvwal::Lab::Local;
-use Nvwal::Lab::Wait qw(wait_until);
-use Nvwal::Test::Patroni;
+use Nvwal::Wait qw(wait_until);
+use Nvwal::Lab::Patroni;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -16,7 +15,7 @@ use Test::More;
 # etcd and the clients are on a host that stays up.
 my $outside = Nvwal::Lab::Local->new('outside');
 my $etcd = start_etcd();
-my @nodes = map { Nvwal::Test::Patroni->new($_, $etcd) } qw(alpha beta gamma);
+my @nodes = map { Nvwal::Lab::Patroni->new($_, $etcd) } qw(alpha beta gamma);
 my ($alpha, $beta, $gamma) = @nodes;
 my @loads;
 
@@ -58,7 +57,7 @@ sub streams_synchronously ($leader)
 
 sub start_load ($leader)
 {
-	push @loads, Nvwal::Lab::Load->start(node => $leader, from => $outside, row_bytes => 2000);
+	push @loads, $leader->start_load(from => $outside, row_bytes => 2000);
 
 	# More than a lap of the ring
 	$loads[-1]->wait_for_commits(2500);
@@ -70,7 +69,7 @@ sub has_own_ring_and_every_commit ($node, $leader)
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	$node->catch_up_with($leader) if $node != $leader;
-	is($node->ring->{path}, $node->ring_path, $node->name . ' uses its own ring');
+	is($node->stat_nvwal('path'), $node->ring, $node->name . ' uses its own ring');
 	is_deeply([ map { $_->lost_by($node) } @loads ], [], 'and has every acknowledged commit')
 	  if @loads;
 	return;
@@ -78,7 +77,7 @@ sub has_own_ring_and_every_commit ($node, $leader)
 
 sub times_cloned ($node)
 {
-	return scalar(() = $node->log_text =~ /replica has been created using nvwal$/mg);
+	return scalar(() = $node->log_content =~ /replica has been created using nvwal$/mg);
 }
 
 note 'Bootstrap';
@@ -104,17 +103,17 @@ start_load($beta);
 $beta->stop_sender($_) for split /\n/, $beta->sql('SELECT pid FROM pg_stat_replication');
 $beta->sql('SET synchronous_commit = local; INSERT INTO unreplicated DEFAULT VALUES');
 $beta->host->power_cut;
-ok(-e $beta->data_dir . '/pg_wal/nvwal_marker', 'its directory still needs its ring');
+ok(-e $beta->marker, 'its directory still needs its ring');
 
 my $leader = settled_leader($alpha, $gamma);
 has_own_ring_and_every_commit($_, $leader) for $alpha, $gamma;
 
 note 'It rejoins';
-my $offset = -s $beta->log_file;
+my $offset = -s $beta->logfile;
 $beta->host->boot;
 $beta->start;
 is(settled_leader(@nodes)->name, $leader->name, 'the new leader stays');
-like(slurp_file($beta->log_file, $offset),
+like(slurp_file($beta->logfile, $offset),
 	qr/pg_rewind exit code=0.*rewinding from last common checkpoint/s,
 	'pg_rewind has rewound the old one');
 is(times_cloned($beta), 1, 'which was not copied again');
@@ -140,21 +139,21 @@ sub comes_back_without_ring ($node, @others)
 	my $clones = times_cloned($node);
 
 	$node->host->power_cut;
-	unlink $node->ring_path or die "could not remove the ring: $!";
+	unlink $node->ring or die "could not remove the ring: $!";
 	my $heir = settled_leader(@others);
-	my $start = -s $node->log_file;
+	my $start = -s $node->logfile;
 
 	$node->host->boot;
 	$node->start;
 	wait_until('the server refuses to start',
-		sub { slurp_file($node->log_file, $start) =~ /there is no ring at/ });
-	$start = -s $node->log_file;
+		sub { slurp_file($node->logfile, $start) =~ /there is no ring at/ });
+	$start = -s $node->logfile;
 	$node->discard_ring;
 
 	is(settled_leader(@others, $node)->name, $heir->name, 'it is back, as a replica');
 	is(times_cloned($node), $clones, 'without having been copied again');
 	has_own_ring_and_every_commit($_, $heir) for @nodes;
-	return ($heir, slurp_file($node->log_file, $start));
+	return ($heir, slurp_file($node->logfile, $start));
 }
 
 sub others ($node)
@@ -178,7 +177,7 @@ is($old->sql('SELECT count(*) FROM unreplicated'), 0, 'and lacks what only it ha
 
 note 'A replica loses its ring';
 my ($replica) = others($leader);
-$leader->write_wal(1, 'on');
+$leader->commit_wal(1, 'on');
 comes_back_without_ring($replica, others($replica));
 ok(wait_until('it has caught up', sub { !-e $replica->data_dir . '/pg_wal/nvwal_forgotten' }),
 	'it may lead again');
@@ -186,9 +185,9 @@ ok(wait_until('it has caught up', sub { !-e $replica->data_dir . '/pg_wal/nvwal_
 note 'It loses it again, and rejoin takes the place of discard';
 my $clones = times_cloned($replica);
 $replica->host->power_cut;
-unlink $replica->ring_path or die "could not remove the ring: $!";
+unlink $replica->ring or die "could not remove the ring: $!";
 $replica->host->boot;
-$leader->wait_for('SELECT count(*) = 1 FROM pg_replication_slots WHERE active');
+$leader->wait_until('count(*) = 1 FROM pg_replication_slots WHERE active');
 $replica->host->output(
 	[
 		qw(nvwalctl rejoin -D), $replica->data_dir,

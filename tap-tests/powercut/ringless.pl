@@ -8,7 +8,7 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use IPC::Run;
-use Nvwal::PowerCut::Node;
+use Nvwal::Test::PowerCut;
 use Nvwal::Test::Ringless qw(recover_with_stock);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -119,7 +119,7 @@ sub cut ($primary, $victim, $what, %settings)
 
 	$victim->fail_after(1 + int rand $STEPS_OF_LOAD);
 	$victim->run_until;
-	$victim->cut_power;
+	$victim->power_cut;
 	$primary->crash;
 	$_->finish for @clients;
 
@@ -140,7 +140,7 @@ sub cut ($primary, $victim, $what, %settings)
 sub cut_cluster ($checksums)
 {
 	my $rounds = int(($wanted + 5) / 6);
-	my $primary = Nvwal::PowerCut::Node->primary("primary_$checksums", no_data_checksums => $checksums eq 'off');
+	my $primary = Nvwal::Test::PowerCut->primary("primary_$checksums", no_data_checksums => $checksums eq 'off');
 	my %minimal = (wal_level => 'minimal', max_wal_senders => 0, wal_skip_threshold => 0);
 
 	$primary->configure(max_prepared_transactions => 1);
@@ -151,7 +151,7 @@ sub cut_cluster ($checksums)
 	  for 1 .. $rounds;
 	cut($primary, $primary, "a primary, checksums $checksums") for 1 .. $rounds;
 
-	my $standby = Nvwal::PowerCut::Node->standby("standby_$checksums", $primary);
+	my $standby = Nvwal::Test::PowerCut->standby("standby_$checksums", $primary);
 	power_on($standby);
 	cut($primary, $standby, "a standby, checksums $checksums") for 1 .. $rounds;
 	for my $node ($primary, $standby)

@@ -9,8 +9,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::PowerCut::Ledger;
-use Nvwal::PowerCut::Node;
+use Nvwal::Test::PowerCut;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -43,7 +42,7 @@ sub power_on ($node, $steps = undef, %settings)
 
 sub cut ($node, $kind)
 {
-	$node->cut_power;
+	$node->power_cut;
 	$cuts++;
 	$cuts_by_kind{$kind}++;
 	return;
@@ -69,14 +68,20 @@ sub recover ($node, %settings)
 # Nothing that follows a loss would mean anything, so the first one ends the test.
 sub verify ($node, $what, $thorough = 0)
 {
-	is($ledger->faults($node, $thorough), '', "cut $cuts: $what")
+	is($ledger->faults($node) . $node->corruption($thorough ? () : '--schema=public'), '', "cut $cuts: $what")
 	  or die "the data is wrong\n";
-	return;
+	return $ledger->tidy_up($node);
+}
+
+# Narrow rows crowd the same cache lines; wide ones lap the ring.
+sub start_clients ($primary, $level)
+{
+	return $ledger->start_clients($primary, synchronous_commit => $level, row_bytes => one_of(32, 32, 1600, 16000));
 }
 
 sub cut_primary ($primary, $synchronous_commit, %next_settings)
 {
-	$ledger->start_clients($primary, $synchronous_commit);
+	start_clients($primary, $synchronous_commit);
 	$primary->fail_after(some_steps('load'));
 	$primary->run_until;
 	cut($primary, "of a primary under load, $primary->{mode}");
@@ -117,7 +122,7 @@ sub cut_in_trouble ($primary)
 	my $trouble = one_of(sort keys %TROUBLE);
 
 	move_segment($primary);
-	$ledger->start_clients($primary, 'local');
+	start_clients($primary, 'local');
 	$TROUBLE{$trouble}->($primary);
 	cut($primary, "of a primary $trouble");
 	$primary->make_room;
@@ -141,7 +146,7 @@ sub cut_shutdown ($primary)
 # Once a standby is back, it is sent WAL again that it has already acknowledged.
 sub cut_both ($primary, $standby)
 {
-	$ledger->start_clients($primary, 'on');
+	start_clients($primary, 'on');
 	if (rand() < 0.3)
 	{
 		$standby->fill_disk;
@@ -179,7 +184,7 @@ sub promote ($standby)
 # Returns the new primary.
 sub fail_over ($primary)
 {
-	my $standby = Nvwal::PowerCut::Node->standby('node' . ++$failovers, $primary);
+	my $standby = Nvwal::Test::PowerCut->standby('node' . ++$failovers, $primary);
 
 	recover($standby);
 	cut_primary($primary, 'on');
@@ -192,11 +197,12 @@ sub fail_over ($primary)
 
 sub run ()
 {
-	my $primary = Nvwal::PowerCut::Node->primary('node0');
+	my $primary = Nvwal::Test::PowerCut->primary('node0');
 
 	srand $seed;
 	recover($primary);
-	$ledger = Nvwal::PowerCut::Ledger->new($primary);
+	$primary->sql('CREATE EXTENSION amcheck');
+	$ledger = $primary->ledger(mixed => 1);
 
 	# They would be two thirds of every base backup.
 	$primary->sql("ALTER DATABASE $_ IS_TEMPLATE false; DROP DATABASE $_")

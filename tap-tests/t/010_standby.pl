@@ -16,7 +16,7 @@ my $standby = Nvwal::Test::Node->standby('standby', $primary, %undrained);
 $standby->start;
 my $cascade = Nvwal::Test::Node->standby('cascade', $standby, max_worker_processes => 1);
 $cascade->start;
-$primary->wait_for_standby($standby);
+$primary->make_synchronous($standby);
 
 my $rows = 0;
 

@@ -15,7 +15,7 @@ for my $round (1 .. 4)
 	my $standby = Nvwal::Test::Node->standby("node$round", $primary,
 		synchronous_standby_names => '');
 	$standby->start;
-	$primary->wait_for_standby($standby);
+	$primary->make_synchronous($standby);
 
 	my $load = $primary->start_load(row_bytes => $round % 2 ? 6000 : 32);
 	$load->wait_for_commits(500 + int rand 500);

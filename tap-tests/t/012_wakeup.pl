@@ -35,7 +35,7 @@ my $standby = Nvwal::Test::Node->standby(
 	wal_receiver_timeout => 0,
 	wal_receiver_status_interval => '1h');
 start_with_faults($standby);
-$primary->wait_for_standby($standby);
+$primary->make_synchronous($standby);
 
 # With no client between its commits, a backend follows the walsender closely.
 sub none_stalls ($seconds, $name)

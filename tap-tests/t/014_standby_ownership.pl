@@ -13,7 +13,7 @@ $primary->start;
 my $standby = Nvwal::Test::Node->standby('standby', $primary, nvwal_size => '64MB');
 my ($ring, $data) = ($standby->ring, $standby->data_dir);
 $standby->start;
-$primary->wait_for_standby($standby);
+$primary->make_synchronous($standby);
 
 # Or else it may be making a segment, under a name that cp would see vanish.
 $primary->wait_for_replay_catchup($standby);

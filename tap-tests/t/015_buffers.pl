@@ -1,4 +1,5 @@
-# Where staged mode's WAL buffers lie, and that commits survive in either place.
+# Where the WAL buffers lie: in the ring in direct mode, and in staged mode in huge
+# pages or the main shared memory.  Commits survive in each place.
 
 use v5.36;
 use warnings FATAL => 'all';
@@ -7,6 +8,7 @@ use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
+my $STAGED = Nvwal::Test::Node::mode() eq 'staged';
 my $BUFFERS_KB = 4096;
 my $PR_SET_THP_DISABLE = 41;
 my $DECLINED = qr/could not put the WAL buffers in transparent huge pages/;
@@ -39,7 +41,28 @@ sub survives_crash ($name)
 	return is($node->sql('SELECT sum(n) FROM t'), 5000050000, "$name: a commit survives a crash");
 }
 
+# Does the ring hold WAL that has only been inserted?  Another process may flush it
+# before we have looked, and then we try again.
+sub inserts_into_ring ()
+{
+	my $session = $node->background_psql('postgres');
+	my ($tries, $end, $found) = (0);
+
+	$session->query_safe('BEGIN');
+	do
+	{
+		my $words = 'not flushed, try ' . ++$tries . '.';
+
+		# A page header may fall into one copy.
+		$end = $session->query_safe("SELECT pg_logical_emit_message(false, '', repeat('$words', 2))");
+		$found = index(slurp_file($node->ring), $words) >= 0;
+	} until $node->stat_nvwal("durable < '$end'") eq 't';
+	$session->quit;
+	return $found;
+}
+
 $node->start;
+is(inserts_into_ring(), !$STAGED, 'only direct mode puts WAL in the ring before it is flushed');
 SKIP:
 {
 	# The ring is the witness that a refusal is the kernel's fault, and not ours.
@@ -49,7 +72,7 @@ SKIP:
 	skip 'the kernel has no transparent huge pages to give', 4 if !$ring_kb && $node->log_contains($DECLINED);
 	skip 'the main shared memory has huge pages', 4 if $node->sql('SHOW huge_pages_status') eq 'on';
 
-	my $expected = Nvwal::Test::Node::mode() eq 'staged' ? [$BUFFERS_KB] : [];
+	my $expected = $STAGED ? [$BUFFERS_KB] : [];
 	my $session = $node->background_psql('postgres');
 
 	$session->query_safe("SELECT pg_logical_emit_message(true, '', repeat('x', 1024 * $BUFFERS_KB))");
@@ -72,13 +95,13 @@ is_deeply(own_buffers($node->postmaster_pid), [], 'and so does a server without 
 SKIP:
 {
 	require 'syscall.ph';    ## no critic (RequireBarewordIncludes)
-	skip 'only staged mode asks for huge pages', 3 if Nvwal::Test::Node::mode() ne 'staged';
 	syscall(SYS_prctl(), $PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0 or die "prctl: $!\n";
 
 	my $offset = -s $node->logfile;
 	$node->use_ring->restart;
 	skip 'the main shared memory has huge pages', 3 if $node->sql('SHOW huge_pages_status') eq 'on';
-	ok($node->log_contains($DECLINED, $offset), 'a refusal by the kernel is logged');
+	is(!!$node->log_contains($DECLINED, $offset), $STAGED,
+		$STAGED ? 'a refusal by the kernel is logged' : 'direct mode asks the kernel for none');
 	is_deeply(own_buffers($node->postmaster_pid), [], 'and leaves no mapping');
 	survives_crash('after a refusal');
 }

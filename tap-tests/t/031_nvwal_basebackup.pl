@@ -254,7 +254,7 @@ is( $near->sql(
 		  . 'SHOW recovery_target_name; SHOW nvwal_size'),
 	"prefer_rdma\nnear\n\n\n2MB",
 	"it has its transport and slot, but not the source's address or recovery target");
-$primary->wait_for_standby($near);
+$primary->make_synchronous($near);
 
 my ($far) = standby_follows('far', $near, "$scratch/near");
 is($far->sql('SHOW nvwal_transport; SHOW primary_slot_name; SELECT 1'),

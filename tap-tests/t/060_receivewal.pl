@@ -4,7 +4,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;

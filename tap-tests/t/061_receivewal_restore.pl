@@ -5,7 +5,7 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;
@@ -46,7 +46,7 @@ sub restore ($name)
 
 command_ok($replica->command($primary, qw(--slot=replica --create-slot)), 'the slot is made');
 start_replica();
-$primary->wait_for_standby($replica);
+$primary->make_synchronous($replica);
 $primary->backup('base');
 
 my $load = $primary->start_load(row_bytes => 3000);
@@ -93,7 +93,7 @@ is_deeply([ $load->lost_by($restored) ], [],
 # The same folder and ring then serve the new primary, whose slot has kept the WAL.
 $restored->sql('CHECKPOINT');
 $replica->start($restored, '--slot=replica');
-$restored->wait_for_standby($replica);
+$restored->make_synchronous($replica);
 $restored->sql("INSERT INTO last VALUES ('second thoughts')");
 $restored->crash;
 $replica->wait_for_output(qr/disconnected/);

@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use File::Copy qw(move);
 use IO::Compress::Gzip qw(gzip);
 use IPC::Run;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 
 use Config;
 use IPC::Run;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Node;
 use POSIX qw(WNOHANG);

@@ -65,7 +65,7 @@ is(compare(archived($path), $path), 0, 'once it is back, the drain goes on');
 
 my $standby = Nvwal::Test::Node->standby('standby', $node, archive_mode => 'off');
 $standby->start;
-$node->wait_for_standby($standby);
+$node->make_synchronous($standby);
 for my $server ($node, $standby)
 {
 	unlink $server->ring;

@@ -8,7 +8,7 @@ use File::Compare qw(compare);
 use File::Copy qw(copy);
 use IO::Compress::Gzip qw(gzip);
 use IPC::Run;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use Nvwal::Test::Refill qw(small_primary from refill refuses lose_ring copy_of);

@@ -17,7 +17,7 @@ my $primary = small_primary('primary', nvwal_size => '16MB', archive_mode => 'on
 my $laggard = Nvwal::Test::Node->standby('laggard', $primary);
 my $standby = Nvwal::Test::Node->standby('standby', $primary, archive_mode => 'off');
 $standby->start;
-$primary->wait_for_standby($standby);
+$primary->make_synchronous($standby);
 
 sub commit_a_row ()
 {
@@ -29,7 +29,7 @@ sub leads_with ($rows, $name)
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	$primary->start;
-	$primary->wait_for_standby($standby);
+	$primary->make_synchronous($standby);
 	return is($primary->sql('SELECT count(*) FROM t'), $rows, $name);
 }
 

@@ -10,3 +10,5 @@ check-examples: all lab-image ## Test the examples for Prometheus, systemd and u
 	@$(NEED) prometheus prometheus-postgres-exporter systemd udev patroni python3-etcd
 	@$(NVWAL_MAKE) faults
 	@$(UNPRIVILEGED) examples prove --timer --exec tap-tests/run-one tap-tests/examples/*.pl
+	@NVWAL_TEST_MODE=direct $(UNPRIVILEGED) examples-direct prove --timer --exec tap-tests/run-one \
+		tap-tests/examples/prometheus.pl tap-tests/examples/systemd.pl

@@ -8,8 +8,7 @@
 
 package Nvwal::Lab;
 
-use strict;
-use warnings;
+use v5.36;
 
 use File::Basename qw(basename);
 use File::Path qw(make_path);
@@ -18,13 +17,12 @@ use File::Temp qw(tempdir);
 use Nvwal::Lab::Guest;
 use Nvwal::Lab::Machine;
 use Nvwal::Lab::Process;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 # Returns a test's booted hosts, one for each name or { name, fsdax }.  They are
 # real machines if the environment describes any; see Nvwal::Lab::Machine.
-sub guests
+sub guests (@wanted)
 {
-	my (@wanted) = @_;
 	return emulated_guests(@wanted) if !Nvwal::Lab::Machine::are_given();
 	my %places = _places();
 	return Nvwal::Lab::Machine::take($places{results},
@@ -32,9 +30,8 @@ sub guests
 }
 
 # The same, but never real machines.
-sub emulated_guests
+sub emulated_guests (@wanted)
 {
-	my (@wanted) = @_;
 	my %places = _places();
 	my @links = map { "port$_" } 1 .. @wanted;
 	_start_switch(\@links, %places);
@@ -60,9 +57,8 @@ sub _places
 }
 
 # A QEMU without a machine is a hub that stays up whichever guest goes down.
-sub _start_switch
+sub _start_switch ($links, %places)
 {
-	my ($links, %places) = @_;
 	my @ports = map {
 		(   -netdev => "stream,id=$_,server=on,addr.type=unix,addr.path=$_",
 			-netdev => "hubport,id=hub-$_,hubid=0,netdev=$_")

@@ -10,7 +10,7 @@
 
 #include "tap-tests/powercut/preload/preload.h"
 
-/* Nvwal::PowerCut::Node knows this layout. */
+/* Nvwal::Test::PowerCut knows this layout. */
 typedef struct Power
 {
 	uint64 steps;

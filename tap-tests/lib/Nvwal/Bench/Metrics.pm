@@ -1,4 +1,4 @@
-# The figures that a result may have: their order, headings and summaries.
+# The figures that a result may have: their order, headings, quantiles and ratios.
 
 package Nvwal::Bench::Metrics;
 
@@ -6,10 +6,9 @@ use v5.36;
 
 use Exporter 'import';
 use List::Util qw(max pairkeys);
+use POSIX qw(ceil floor);
 
-use Nvwal::Bench::Statistics qw(median);
-
-our @EXPORT_OK = qw(bounds_text heading metrics_of number summary);
+our @EXPORT_OK = qw(bounds_text heading metrics_of number paired_ratio quantiles summary);
 
 my @HEADINGS = (
 	commits_per_second => 'commits/s',
@@ -58,6 +57,35 @@ sub bounds_text ($target)
 	my $text = !defined $most ? ">= $least" : !defined $least ? "<= $most" : "$least to $most";
 
 	return $target->{or_level_with} ? "$text or at $target->{or_level_with}" : $text;
+}
+
+sub quantiles ($values, @fractions)
+{
+	my @sorted = sort { $a <=> $b } @$values;
+
+	return map { _at($_ * $#sorted, \@sorted) } @fractions;
+}
+
+sub _at ($place, $sorted)
+{
+	my ($low, $high) = @$sorted[ floor($place), ceil($place) ];
+
+	return $low + ($high - $low) * ($place - floor($place));
+}
+
+sub median ($values)
+{
+	return (quantiles($values, 0.5))[0];
+}
+
+# Returns { median, q1, q3 }.
+sub paired_ratio ($ours, $theirs)
+{
+	my %ratio;
+
+	@ratio{qw(median q1 q3)} =
+	  quantiles([ map { $ours->[$_] / $theirs->[$_] } 0 .. $#$ours ], 0.5, 0.25, 0.75);
+	return \%ratio;
 }
 
 1;

@@ -1,4 +1,4 @@
-# One run of pgbench against one server.
+# Runs of pgbench, and what they cost the server.
 #
 # Logging a transaction costs the same for everyone, which is a greater share of
 # a faster contender's time.  So a run gives rates or latencies, never both.
@@ -8,11 +8,13 @@ package Nvwal::Bench::Pgbench;
 use v5.36;
 
 use Exporter 'import';
-use List::Util qw(max min);
+use List::Util qw(max min shuffle sum0);
+use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC sleep);
 
-use Nvwal::Bench::Statistics qw(quantiles);
+use Nvwal::Bench::Metrics qw(quantiles);
+use Nvwal::Wait qw(time_limit);
 
-our @EXPORT_OK = qw(latencies outcome_of rate_of start_pgbench tidy_up);
+our @EXPORT_OK = qw(latencies memory_kb rate_of rates_in_turns start_pgbench);
 
 sub start_pgbench ($server, $workload, $seconds, @options)
 {
@@ -65,6 +67,191 @@ sub latencies ($server, $workload, $seconds)
 	@latency{qw(latency_p50_us latency_p99_us latency_worst_us)} =
 	  quantiles([ split ' ', $times ], 0.5, 0.99, 1);
 	return %latency;
+}
+
+# What a server's processes have used, from /proc on its host.
+
+my $TICKS_PER_SECOND = 100;    # USER_HZ
+
+# The postmaster and its children, each as { pid, parent, ticks }.  A child's
+# time moves to the postmaster when it is reaped, so a listing during which that
+# happened is taken again.
+sub _processes ($server)
+{
+	my $postmaster = $server->postmaster_pid;
+	my $own = "/proc/$postmaster/stat";
+	my ($before, $after, @all);
+
+	do
+	{
+		($before, @all) = map { _parse($_) } split /\n/,
+		  $server->host->output("cat $own; cat /proc/[0-9]*/stat 2>/dev/null || :; cat $own");
+		$after = pop @all;
+	} until $before->{ticks} == $after->{ticks};
+	return $after, grep { $_->{parent} == $postmaster } @all;
+}
+
+sub _parse ($line)
+{
+	my ($pid, $rest) = $line =~ /\A(\d+) \(.*\) (.*)/ or return;
+	my @fields = split ' ', $rest;
+
+	return { pid => $pid, parent => $fields[1], ticks => sum0 @fields[ 11 .. 14 ] };
+}
+
+# The session in which the benchmark watches the server is left out.
+sub _ticks ($server)
+{
+	my $watcher = $server->sql('SELECT pg_backend_pid()');
+
+	return sum0 map { $_->{ticks} } grep { $_->{pid} != $watcher } _processes($server);
+}
+
+# User and system time, that of ended backends and of the standby included.
+sub cpu_seconds ($server)
+{
+	return sum0(map { _ticks($_) } $server->with_standby) / $TICKS_PER_SECOND;
+}
+
+sub memory_kb ($server)
+{
+	my $status =
+	  $server->host->run([ 'cat', map { "/proc/$_->{pid}/status" } _processes($server) ])->{stdout};
+
+	return
+	  private_kb => sum0($status =~ /^RssAnon:\s*(\d+)/mg),
+	  page_tables_kb => sum0($status =~ /^VmPTE:\s*(\d+)/mg);
+}
+
+# One round of commit rates, in which the contenders take short turns.
+#
+# A machine's speed changes from one second to the next.  So each contender's
+# pgbench lives for the whole round, and is stopped while it is another's turn.
+# So are its background processes, whose work would otherwise slow the others.
+
+my $TURNS = 16;
+
+sub _now () { return clock_gettime(CLOCK_MONOTONIC); }
+
+# Waits until so many of pgbench's backends are as $condition says.
+sub _await_backends ($run, $count, $condition)
+{
+	my $deadline = _now() + time_limit();
+
+	while ($run->{server}->sql(
+			"SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench' AND $condition")
+		!= $count)
+	{
+		$run->{job}->output if !$run->{job}->is_running;
+		die "\"${\$run->{server}->label}\" never had $count clients with $condition\n"
+		  if _now() > $deadline;
+		sleep 0.001;
+	}
+	return;
+}
+
+sub _background_pids ($server)
+{
+	return split ' ',
+	  $server->sql('SELECT pid FROM pg_stat_activity WHERE backend_type IN '
+		  . q{('background writer', 'walwriter', 'nvwal drainer', 'startup')});
+}
+
+sub _signal_background ($run, $signal)
+{
+	$_->{server}->signal($signal, "@{ $_->{pids} }") for @{ $run->{background} };
+	return;
+}
+
+# What the server still has in hand belongs to this turn, unless it is waiting
+# for a client that is now stopped, or for a walsender that has missed its wake-up.
+sub _end_turn ($run)
+{
+	$run->{job}->signal('STOP');
+	_await_backends($run, 0,
+		q{state = 'active' AND coalesce(wait_event, '') NOT IN }
+		  . q{('ClientRead', 'transactionid', 'tuple', 'SyncRep')});
+	$run->{stopped_at} = _now();
+	_signal_background($run, 'STOP');
+	return;
+}
+
+sub _begin_turn ($run)
+{
+	_signal_background($run, 'CONT');
+	$run->{stopped_for} += _now() - $run->{stopped_at};
+	$run->{job}->signal('CONT');
+	return;
+}
+
+sub _counters ($server, $workload)
+{
+	my $queries = $workload->{counters} // {};
+
+	return map { $_ => $server->sql($queries->{$_}) } keys %$queries;
+}
+
+# pgbench's clock starts once all its clients are connected.
+sub _start ($server, $workload)
+{
+	my $run = { server => $server, cpu => cpu_seconds($server), stopped_for => 0 };
+
+	$run->{counters} = { _counters($server, $workload) };
+	$run->{background} =
+	  [ map { +{ server => $_, pids => [ _background_pids($_) ] } } $server->with_standby ];
+	$run->{job} = start_pgbench($server, $workload, 24 * 3600);
+	_await_backends($run, $workload->{clients}, "query <> ''");
+	_end_turn($run);
+	return $run;
+}
+
+# The alarm is how pgbench learns that its time is up.
+sub _finish ($run)
+{
+	$run->{job}->signal('ALRM');
+	my ($rate, $count) = outcome_of($run->{job});
+
+	@$run{qw(transactions seconds)} = ($count, $count / $rate - $run->{stopped_for});
+	_signal_background($run, 'STOP');
+	return;
+}
+
+# The CPU time runs to the end of the checkpoint, so that work which a contender
+# puts off, such as the drain, is counted.
+sub _figures ($run, $workload)
+{
+	my $commits = $run->{transactions} * ($workload->{commits} // 1);
+
+	_signal_background($run, 'CONT');
+
+	# A backend reports the last of its statistics as it exits.
+	_await_backends($run, 0, 'true');
+	my %total = _counters($run->{server}, $workload);
+
+	tidy_up($run->{server}, $workload);
+	return {
+		(map { $_ => ($total{$_} - $run->{counters}{$_}) / $commits } keys %total),
+		commits_per_second => $commits / $run->{seconds},
+		cpu_us_per_commit => 1e6 * (cpu_seconds($run->{server}) - $run->{cpu}) / $commits
+	};
+}
+
+# Gives each server $seconds in all, and returns each one's label and figures.
+sub rates_in_turns ($servers, $workload, $seconds)
+{
+	my @runs = map { _start($_, $workload) } shuffle @$servers;
+	my $turns = $workload->{turns} // $TURNS;
+
+	for my $turn (1 .. $turns)
+	{
+		for my $run (shuffle @runs)
+		{
+			_begin_turn($run);
+			sleep $seconds / $turns;
+			$turn < $turns ? _end_turn($run) : _finish($run);
+		}
+	}
+	return map { $_->{server}->label => _figures($_, $workload) } @runs;
 }
 
 1;

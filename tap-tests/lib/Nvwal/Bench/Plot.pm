@@ -6,8 +6,7 @@ use v5.36;
 
 use List::Util qw(max min);
 
-use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number summary);
-use Nvwal::Bench::Statistics qw(quantiles);
+use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number quantiles summary);
 
 my ($LINE, $MARGIN) = (20, 12);
 my %COLOUR = (met => '#0072b2', missed => '#d55e00', bar => '#9ecae1', grid => '#dddddd');

@@ -1,12 +1,15 @@
-# The benchmark's tables: one for each workload, then one of all the targets.
+# The files that a benchmark leaves: its JSON, its plots, and its tables, one for
+# each workload and then one of all the targets.
 
 package Nvwal::Bench::Report;
 
 use v5.36;
 
+use JSON::PP;
 use List::Util qw(max);
 
 use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number summary);
+use Nvwal::Bench::Plot;
 
 my %IS_RIVAL = map { $_ => 1 } 'disk', 'same medium', 'ceiling', 'unlogged', 'pg_receivewal',
   'pg_basebackup', 'base', 'release';
@@ -85,9 +88,54 @@ sub _targets (@results)
 	  . "  ? The quartiles lie on both sides of the target, or there were under three rounds.\n";
 }
 
-sub text (@results)
+sub _text (@results)
 {
 	return join '', (map { _workload($_) } @results), _targets(@results);
+}
+
+sub _write ($name, $content)
+{
+	open my $file, '>', "$ENV{NVWAL_RESULTS}/$name" or die "could not create $name: $!\n";
+	print {$file} $content;
+	close $file or die "could not write $name: $!\n";
+	return;
+}
+
+sub _caption ($run)
+{
+	my $caption =
+	  $run->{medium} eq 'emulated'
+	  ? 'Persistent memory is EMULATED on DRAM (tmpfs): this is not a hardware figure.'
+	  : "The ring's medium is $run->{medium}.";
+
+	return $caption if !$run->{standby_machines};
+	return "\"standby\" names its own media. Elsewhere: $caption";
+}
+
+sub _release_line ($run)
+{
+	return "The last release is not built, so nothing is compared with it.\n" if !$run->{has_release};
+	return $run->{release_commit} ? "\"release\" is commit $run->{release_commit}.\n" : '';
+}
+
+# $run holds the JSON's fields.  Returns the tables.
+sub save ($run)
+{
+	my @results = @{ $run->{results} };
+	my $caption = _caption($run);
+	my $text =
+		"Medians of interleaved rounds, with $run->{seconds} s for each run of "
+	  . "pgbench; in brackets, the quartiles of the ratio.\n$caption\n"
+	  . _release_line($run)
+	  . _text(@results);
+
+	_write('bench.txt', $text);
+	_write('bench.json', JSON::PP->new->canonical->pretty->convert_blessed->encode($run));
+	_write('targets.svg', Nvwal::Bench::Plot::targets($caption, @results))
+	  if map { $_->targets } @results;
+	_write(lc($_->workload =~ s/\W+/-/gr) . '.svg', Nvwal::Bench::Plot::workload($caption, $_))
+	  for @results;
+	return $text;
 }
 
 1;

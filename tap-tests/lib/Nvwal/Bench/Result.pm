@@ -6,7 +6,7 @@ use v5.36;
 
 use List::Util qw(shuffle);
 
-use Nvwal::Bench::Statistics qw(paired_ratio);
+use Nvwal::Bench::Metrics qw(paired_ratio);
 
 sub new ($class, $workload, @servers)
 {

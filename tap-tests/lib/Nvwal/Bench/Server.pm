@@ -43,6 +43,8 @@ sub new ($class, $site, $contender, %args)
 sub label ($self) { return $self->{label}; }
 sub site ($self) { return $self->{site}; }
 sub has_ring ($self) { return $self->{ring}; }
+sub ring ($self) { return $self->{devdax} ? $self->{site}{devdax} : $self->{on_medium}; }
+sub ring_is_emulated ($self) { return !$self->{devdax} && $self->{site}{emulated}; }
 sub program ($self, $name) { return "$self->{site}{ $self->{install} }/bin/$name"; }
 
 sub connstr ($self)
@@ -61,10 +63,7 @@ sub wal_options ($self)
 {
 	return "--waldir=$self->{on_medium}" if $self->{wal_on_medium};
 	return if !$self->{ring};
-	return "--nvwal-size=$self->{ring_mb}", "--nvwal-path=$self->{site}{devdax}"
-	  if $self->{devdax};
-	return "--nvwal-size=$self->{ring_mb}", "--nvwal-path=$self->{on_medium}",
-	  $self->{site}{emulated} ? '--nvwal-emulate' : ();
+	return "--nvwal-size=$self->{ring_mb}", $self->ring_options;
 }
 
 sub create ($self)
@@ -101,9 +100,7 @@ sub copy ($self, $source, @options)
 sub start_following ($self, $source)
 {
 	$self->copy($source, qw(--no-manifest --create-slot), '--slot=' . $self->name);
-	$self->_apply_settings;
-	$self->start;
-	return $self;
+	return $self->_apply_settings->start;
 }
 
 sub _apply_settings ($self)
@@ -126,12 +123,6 @@ sub allow_replication ($self, $from)
 				  $self->host->address, $from->host->address),
 			$self->data_dir . '/pg_hba.conf'
 		]);
-	return $self;
-}
-
-sub start ($self)
-{
-	$self->SUPER::start;
 	return $self;
 }
 

@@ -9,10 +9,9 @@ use POSIX qw(ceil);
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 use Nvwal::Bench::Contenders qw(SIX);
-use Nvwal::Bench::Pgbench qw(latencies);
+use Nvwal::Bench::Pgbench qw(latencies rates_in_turns);
 use Nvwal::Bench::Result;
 use Nvwal::Bench::Site;
-use Nvwal::Bench::Turns qw(rates_in_turns);
 use Nvwal::Bench::Workloads qw(SCHEMA);
 
 my $MOST_LONG_ROUNDS = 5;
@@ -26,7 +25,7 @@ sub new ($class, %option)
 
 	# The targets are for the mode that this build has by default.  Asking for it
 	# also shows, before any part, whether the medium can hold a ring at all.
-	@$self{qw(mode medium)} = @{ $self->server('defaults')->create->start->ring }{qw(mode medium)};
+	@$self{qw(mode medium)} = split /\|/, $self->server('defaults')->create->start->stat_nvwal('mode, medium');
 	$site->clear;
 	return $self;
 }

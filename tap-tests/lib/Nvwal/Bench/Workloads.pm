@@ -3,7 +3,7 @@
 # A workload has a name, clients, and either a script or pgbench's options.  It
 # may have commits (for each transaction of pgbench), for_latency (a workload
 # to run in its place for those) and tidy_up (SQL for after each run).  For
-# Nvwal::Bench::Turns it may have turns (how many in a round) and counters (for
+# Nvwal::Bench::Pgbench it may have turns (how many in a round) and counters (for
 # each metric, a query for a total whose growth is divided by the commits).
 
 package Nvwal::Bench::Workloads;
@@ -11,7 +11,9 @@ package Nvwal::Bench::Workloads;
 use v5.36;
 
 use Exporter 'import';
-our @EXPORT_OK = qw(commit_loop fill inserts SCHEMA);
+use List::Util qw(shuffle);
+
+our @EXPORT_OK = qw(commit_loop fill fill_page_cache inserts SCHEMA start_with_tables workloads);
 
 sub SCHEMA
 {
@@ -58,6 +60,46 @@ sub fill ($megabytes)
 			COMMIT;
 		END LOOP; END \$\$;
 		SQL
+}
+
+# Servers that have pgbench's own tables, and the workloads on them.
+
+my $TIDY_UP = 'TRUNCATE pgbench_history; VACUUM pgbench_branches, pgbench_tellers';
+
+sub workloads ($name, $scripts, @clients)
+{
+	return map {
+		+{  name => "$name, $_ clients",
+			clients => $_,
+			options => [ map { "--builtin=$_" } @$scripts ],
+			tidy_up => $TIDY_UP
+		}
+	} @clients;
+}
+
+# The tables outgrow shared_buffers, and a kernel may evict a file that has been
+# idle for a minute.  Whoever had lost the most would lose the round.  The same goes
+# for recycled segments on disk, where a write would have to allocate its pages.
+sub fill_page_cache (@servers)
+{
+	$_->host->output([ 'sh', '-c', 'cat "$0"/base/*/* "$0"/pg_wal/0* >/dev/null', $_->data_dir ])
+	  for shuffle @servers;
+	return;
+}
+
+sub start_with_tables ($bench, $contender, %settings)
+{
+	my $server = $bench->start($contender, settings => \%settings);
+
+	$server->host->output(
+		[
+			qw(pgbench --initialize --quiet),
+			'--scale=' . $bench->option('scale'),
+			$contender eq 'unlogged' ? '--unlogged-tables' : (),
+			$server->connstr
+		]);
+	$server->settle;
+	return $server;
 }
 
 1;

@@ -2,16 +2,14 @@
 
 package Nvwal::Lab::Faults;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Exporter 'import';
 use Test::More;
 
-use Nvwal::Lab::Load;
 use Nvwal::Lab::Network;
 use Nvwal::Lab::Rdma qw(METHODS);
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 our @EXPORT_OK = qw(PATIENT ways_between can_lose_packets set streaming_ok
   start_load end_load write_locally confirmed eventually holds_ok times_logged
@@ -29,36 +27,31 @@ sub PATIENT
 }
 
 # The Nvwal::Lab::Network there, and the one back.
-sub ways_between
+sub ways_between ($here, $there)
 {
-	my ($here, $there) = @_;
 	return Nvwal::Lab::Network->new(from => $here, to => $there),
 	  Nvwal::Lab::Network->new(from => $there, to => $here);
 }
 
 # Can a step that loses chosen packets run between these hosts?  If not, it is
 # reported as skipped.
-sub can_lose_packets
+sub can_lose_packets ($step, @hosts)
 {
-	my ($step, @hosts) = @_;
 	return 1 if Nvwal::Lab::Network::is_in_software(@hosts);
 	Test::More->builder->skip("$step: only Soft-RoCE can lose chosen packets");
 	return 0;
 }
 
 # Changes the settings of a running server.
-sub set
+sub set ($node, %settings)
 {
-	my ($node, %settings) = @_;
-	$node->configure(%settings);
-	return $node->reload;
+	return $node->configure(%settings)->reload;
 }
 
 # Waits until a standby of each method, by default of all METHODS, is synchronous
 # and has confirmed all that the primary has.
-sub streaming_ok
+sub streaming_ok ($primary, $name, @methods)
 {
-	my ($primary, $name, @methods) = @_;
 	@methods = METHODS if !@methods;
 	my $current =
 		'FROM pg_stat_replication JOIN pg_stat_nvwal_connections USING (pid)'
@@ -75,56 +68,47 @@ sub streaming_ok
 }
 
 # A load that is under way.  Each of its commits needs several packets.
-sub start_load
+sub start_load ($primary, $from = undef)
 {
-	my ($primary, $from) = @_;
-	my $load = Nvwal::Lab::Load->start(
-		node => $primary,
-		from => $from // $primary->host,
-		row_bytes => 6000);
+	my $load = $primary->start_load(from => $from, row_bytes => 6000);
 	$load->wait_for_commits(40);
 	return $load;
 }
 
 # A commit that is waiting for a standby is not acknowledged by this.
-sub end_load
+sub end_load ($primary)
 {
-	my ($primary) = @_;
 	$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_activity'
 		  . " WHERE application_name = 'pgbench'");
 	return;
 }
 
 # Gives the walsenders several pages to send, without waiting for a standby.
-sub write_locally
+sub write_locally ($primary)
 {
-	my ($primary) = @_;
 	$primary->sql(
 		"SELECT pg_logical_emit_message(false, 'lab', repeat('x', 30000), true)");
 	return;
 }
 
 # How far the primary believes each standby's WAL to be durable, by name.
-sub confirmed
+sub confirmed ($primary)
 {
-	my ($primary) = @_;
 	return split /[|\n]/,
 	  $primary->sql("SELECT slot_name, restart_lsn - '0/0' FROM pg_replication_slots");
 }
 
 # Waits for a condition, but leaves it to the next test to say what is wrong.
-sub eventually
+sub eventually ($condition)
 {
-	my ($condition) = @_;
 	eval { wait_until('the next test can pass', $condition) } or note $@;
 	return;
 }
 
 # Compares the clients' acknowledgements with each server.  A standby is given
 # time to replay, so the caller must keep it from fetching what it lacks.
-sub holds_ok
+sub holds_ok ($load, $when, @nodes)
 {
-	my ($load, $when, @nodes) = @_;
 	my $commits = () = $load->acknowledged;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	for my $node (@nodes)
@@ -137,18 +121,16 @@ sub holds_ok
 	return;
 }
 
-sub times_logged
+sub times_logged ($node, $text)
 {
-	my ($node, $text) = @_;
-	return scalar(() = $node->log_text =~ /\Q$text/g);
+	return scalar(() = $node->log_content =~ /\Q$text/g);
 }
 
 # Gives a server whose peers have fallen silent a short wal_sender_timeout or
 # wal_receiver_timeout, until that has ended as many streams.  An adapter may
 # report the silence first.
-sub timeout_ok
+sub timeout_ok ($node, $setting, $streams, $when)
 {
-	my ($node, $setting, $streams, $when) = @_;
 	my $message = {
 		wal_sender_timeout => 'terminating walsender process due to replication timeout',
 		wal_receiver_timeout => 'terminating walreceiver due to timeout'

@@ -3,8 +3,7 @@
 
 package Nvwal::Lab::Guest;
 
-use strict;
-use warnings;
+use v5.36;
 
 use parent 'Nvwal::Lab::Host';
 
@@ -23,9 +22,8 @@ my @KERNEL_OPTIONS = qw(console=ttyS0 quiet panic=-1 no_timer_check
 
 # Arguments: name, number (from 1), directory (for its files), results (for its
 # logs), link (the socket of its port on the switch) and fsdax.
-sub new
+sub new ($class, %args)
 {
-	my ($class, %args) = @_;
 	my $self = bless {
 		%args,
 		address => "192.0.2.$args{number}",
@@ -55,16 +53,14 @@ sub interface { return 'eth0'; }
 sub rdma_device { return 'rxe0'; }
 
 # A directory on file-system DAX.
-sub fsdax
+sub fsdax ($self)
 {
-	my ($self) = @_;
 	croak "$self->{name} was made without file-system DAX" if !$self->{fsdax};
 	return '/run/lab/fsdax';
 }
 
-sub _create_file
+sub _create_file ($self, $kind, $megabytes)
 {
-	my ($self, $kind, $megabytes) = @_;
 	my $path = "$self->{directory}/$self->{name}.$kind";
 	open(my $file, '>', $path) or croak "could not create $path: $!";
 	truncate($file, $megabytes << 20) or croak "could not extend $path: $!";
@@ -72,9 +68,8 @@ sub _create_file
 	return $path;
 }
 
-sub _machine_options
+sub _machine_options ($self)
 {
-	my ($self) = @_;
 	my $image = $ENV{NVWAL_LAB_IMAGE}
 	  // croak 'the lab has no image; run "make lab-image"';
 	my $init_arguments = join ' ', '"' . $self->_script('agent') . '"',
@@ -102,9 +97,8 @@ sub _channel_options
 }
 
 # Only QEMU is ever killed, so the host need not sync the disk's file.
-sub _storage_options
+sub _storage_options ($self)
 {
-	my ($self) = @_;
 	my $results = $self->{results} =~ s/,/,,/gr;
 	my @options = (
 		-virtfs => 'local,path=/,mount_tag=root,security_model=none,'
@@ -121,18 +115,16 @@ sub _storage_options
 	return @options;
 }
 
-sub _network_options
+sub _network_options ($self)
 {
-	my ($self) = @_;
 	return (
 		-netdev => "stream,id=link,addr.type=unix,addr.path=$self->{link}",
 		-device => 'virtio-net-pci,netdev=link,romfile=,'
 		  . sprintf('mac=52:54:00:00:00:%02x', $self->{number}));
 }
 
-sub _launch
+sub _launch ($self, $socket)
 {
-	my ($self, $socket) = @_;
 	return Nvwal::Lab::Process->new(
 		command => [
 			'qemu-system-x86_64', $self->_machine_options,
@@ -144,9 +136,8 @@ sub _launch
 		channel => $socket);
 }
 
-sub _set_up
+sub _set_up ($self)
 {
-	my ($self) = @_;
 	return $self->start(
 		[
 			$self->_script('guest-setup'),

@@ -10,13 +10,12 @@
 # and the fields name, address, disk, log_dir, next_port (for its first node) and
 # own_log (a file on this machine that says why the host failed).
 #
-# Guests and real machines also have devdax, fsdax, tmpfs, interface and
-# rdma_device.
+# Each has a tmpfs.  Guests and real machines also have devdax, fsdax, interface
+# and rdma_device.
 
 package Nvwal::Lab::Host;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Carp;
 use Cwd qw(abs_path);
@@ -26,56 +25,49 @@ use Socket qw(AF_UNIX MSG_PEEK SOCK_STREAM);
 
 use Nvwal::Lab::Job;
 use Nvwal::Lab::Node;
-use Nvwal::Lab::Wait qw(time_limit);
+use Nvwal::Wait qw(time_limit);
 use Nvwal::Lab::Wire qw(read_message write_message);
 
 our @CARP_NOT = qw(Nvwal::Lab::Job);
 
 my $scripts = abs_path(dirname(__FILE__) . '/../../../lab/bin');
 
-sub name { my ($self) = @_; return $self->{name}; }
+sub name ($self) { return $self->{name}; }
 
 # The IP address at which the other hosts reach it.
-sub address { my ($self) = @_; return $self->{address}; }
+sub address ($self) { return $self->{address}; }
 
 # A directory on its disk that belongs to the database user.
-sub disk { my ($self) = @_; return $self->{disk}; }
+sub disk ($self) { return $self->{disk}; }
 
 # A directory of its own whose files are kept with the run's results.
-sub log_dir { my ($self) = @_; return $self->{log_dir}; }
+sub log_dir ($self) { return $self->{log_dir}; }
 
 # A Nvwal::Lab::Node here, by default of the host's name.  Each name has a port
 # of its own.
-sub node
+sub node ($self, %args)
 {
-	my ($self, %args) = @_;
 	my $name = $args{name} // $self->{name};
 	my $port = $self->{ports}{$name} //= $self->_new_port;
 	return Nvwal::Lab::Node->new(name => $name, host => $self, port => $port, %args);
 }
 
-sub _new_port
-{
-	my ($self) = @_;
-	return $self->{next_port}++;
-}
+sub _new_port ($self) { return $self->{next_port}++; }
 
 # The path at which it can run one of this machine's programs.
-sub program
+sub program ($self, $path)
 {
-	my ($self, $path) = @_;
 	return $path;
 }
 
 # The addresses, as pg_hba.conf takes them, from which its nodes are used.
 sub trusted_clients { return 'samenet'; }
 
-sub link_down { my ($self) = @_; return $self->_set_link('down'); }
-sub link_up { my ($self) = @_; return $self->_set_link('up'); }
+sub link_down ($self) { return $self->_set_link('down'); }
+sub link_up ($self) { return $self->_set_link('up'); }
 
-sub _set_link
+sub _set_link ($self, $state)
 {
-	my ($self, $state) = @_;
 	$self->output([ qw(ip link set), $self->interface, $state ], root => 1);
 	$self->{link_is_down} = $state eq 'down';
 	return;
@@ -83,9 +75,8 @@ sub _set_link
 
 # The kernel's own count, which owes nothing to nvwal's statistics.  Soft-RoCE
 # has the first of these counters, and adapters the second.
-sub rdma_packets_received
+sub rdma_packets_received ($self)
 {
-	my ($self) = @_;
 	my $port = '/sys/class/infiniband/' . $self->rdma_device . '/ports/1';
 	return $self->output("cat $port/hw_counters/rcvd_pkts 2>/dev/null"
 		  . " || cat $port/counters/port_rcv_packets");
@@ -94,9 +85,8 @@ sub rdma_packets_received
 # Starts a command and returns its Nvwal::Lab::Job.  The command is a list, or
 # a string for the shell.  Options: root (else it runs as the database user)
 # and stdin.
-sub start
+sub start ($self, $command, %options)
 {
-	my ($self, $command, %options) = @_;
 	my @words = ref $command ? @$command : ('sh', '-ec', $command);
 	my $boot = $self->{boots};
 	my $ask = sub { $self->_ask($boot, @_) };
@@ -110,24 +100,21 @@ sub start
 }
 
 # Runs a command and returns { status, stdout, stderr }.
-sub run
+sub run ($self, @command)
 {
-	my ($self, @command) = @_;
 	return $self->start(@command)->result;
 }
 
 # Runs a command that must succeed, and returns its output.
-sub output
+sub output ($self, @command)
 {
-	my ($self, @command) = @_;
 	return $self->start(@command)->output;
 }
 
 # Writes to a command that is started once and kept running.  Returns what it
 # prints before the line $last, or nothing if it ends instead.
-sub converse
+sub converse ($self, $command, $input, $last)
 {
-	my ($self, $command, $input, $last) = @_;
 	my ($outcome, $output) = $self->_ask($self->{boots},
 		'converse', $self->_path, $input, $last, time_limit(), @$command);
 	croak "timed out waiting for \"@$command\" on $self->{name} to answer: $input"
@@ -136,15 +123,10 @@ sub converse
 	return $output =~ s/\n\z//r;
 }
 
-sub power_cut
-{
-	my ($self) = @_;
-	return $self->_disconnect;
-}
+sub power_cut ($self) { return $self->_disconnect; }
 
-sub _disconnect
+sub _disconnect ($self)
 {
-	my ($self) = @_;
 	my $process = delete $self->{process} // return;
 	$process->end;
 	close delete $self->{channel};
@@ -152,9 +134,8 @@ sub _disconnect
 }
 
 # Boots this host and any others that are named, all at once.
-sub boot
+sub boot (@hosts)
 {
-	my (@hosts) = @_;
 	for my $host (@hosts)
 	{
 		croak "$host->{name} is already running" if $host->{process};
@@ -166,31 +147,21 @@ sub boot
 	return;
 }
 
-sub _power_on
-{
-	my ($self) = @_;
-	return $self->_connect;
-}
+sub _power_on ($self) { return $self->_connect; }
 
-sub _connect
+sub _connect ($self)
 {
-	my ($self) = @_;
 	socketpair($self->{channel}, my $far_end, AF_UNIX, SOCK_STREAM, 0)
 	  or croak "could not create a socket: $!";
 	$self->{process} = $self->_launch($far_end);
 	return;
 }
 
-sub _await_agent
-{
-	my ($self) = @_;
-	return $self->_agent_greets || $self->_give_up;
-}
+sub _await_agent ($self) { return $self->_agent_greets || $self->_give_up; }
 
 # A login script that prints would be taken for the start of a huge message.
-sub _agent_greets
+sub _agent_greets ($self)
 {
-	my ($self) = @_;
 	return 0 if !$self->_has_news;
 	recv($self->{channel}, my $start, 200, MSG_PEEK);
 	croak "what starts the agent on $self->{name} must print nothing, but printed: $start"
@@ -203,9 +174,8 @@ sub _set_up { return; }
 
 sub _path { return $ENV{PATH}; }
 
-sub _script
+sub _script ($self, $name)
 {
-	my ($self, $name) = @_;
 	return "$scripts/$name";
 }
 
@@ -217,9 +187,8 @@ sub _owner
 	return $>, (split ' ', $))[0];
 }
 
-sub _ask
+sub _ask ($self, $boot, @request)
 {
-	my ($self, $boot, @request) = @_;
 	croak "$self->{name} has lost its power"
 	  if !$self->{process} || $boot != $self->{boots};
 	local $SIG{PIPE} = 'IGNORE';
@@ -228,22 +197,16 @@ sub _ask
 }
 
 # The margin lets the agent report a command that timed out.
-sub _has_news
-{
-	my ($self) = @_;
-	return IO::Select->new($self->{channel})->can_read(time_limit() + 10);
-}
+sub _has_news ($self) { return IO::Select->new($self->{channel})->can_read(time_limit() + 10); }
 
-sub _reply
+sub _reply ($self)
 {
-	my ($self) = @_;
 	my $reply = $self->_has_news && read_message($self->{channel});
 	return $reply ? @$reply : $self->_give_up;
 }
 
-sub _give_up
+sub _give_up ($self)
 {
-	my ($self) = @_;
 	$self->_disconnect;
 	print STDERR "The end of $self->{name}'s log:\n";
 	system 'sh', '-c', 'tail -n 30 "$0" >&2', $self->{own_log};

@@ -2,22 +2,19 @@
 
 package Nvwal::Lab::Job;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Carp;
-use Nvwal::Lab::Wait qw(time_limit);
+use Nvwal::Wait qw(time_limit);
 
 # "ask" sends a request to the agent that runs the command.
-sub new
+sub new ($class, %args)
 {
-	my ($class, %args) = @_;
 	return bless {%args}, $class;
 }
 
-sub _await
+sub _await ($self, $seconds)
 {
-	my ($self, $seconds) = @_;
 	return 1 if $self->{result};
 	my ($status, $stdout, $stderr) =
 	  $self->{ask}->('await', $self->{pid}, $seconds)
@@ -27,24 +24,18 @@ sub _await
 	return 1;
 }
 
-sub is_running
-{
-	my ($self) = @_;
-	return !$self->_await(0);
-}
+sub is_running ($self) { return !$self->_await(0); }
 
-sub signal
+sub signal ($self, $name)
 {
-	my ($self, $name) = @_;
 	$self->{ask}->('signal', $self->{pid}, $name) if !$self->{result};
 	return;
 }
 
 # Waits for the end, and returns { status, stdout, stderr }.  As in a shell, a
 # signal makes the status 128 plus its number.
-sub result
+sub result ($self)
 {
-	my ($self) = @_;
 	$self->_await(time_limit())
 	  or croak "timed out waiting for $self->{description}";
 	return $self->{result};
@@ -52,9 +43,8 @@ sub result
 
 # Waits for the end, dies if the command failed, and returns what it printed
 # without the last newline.
-sub output
+sub output ($self)
 {
-	my ($self) = @_;
 	my $result = $self->result;
 	croak "$self->{description} failed with status $result->{status}:\n",
 	  $result->{stdout}, $result->{stderr}

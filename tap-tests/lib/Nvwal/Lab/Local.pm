@@ -3,8 +3,7 @@
 
 package Nvwal::Lab::Local;
 
-use strict;
-use warnings;
+use v5.36;
 
 use parent 'Nvwal::Lab::Host';
 
@@ -17,9 +16,8 @@ use Nvwal::Lab::Process;
 my %port_is_given;
 
 # Returns a booted host.
-sub new
+sub new ($class, $name)
 {
-	my ($class, $name) = @_;
 	my $disk = tempdir("$name.XXXXXX", TMPDIR => 1, CLEANUP => 1);
 	my $log_dir = $ENV{NVWAL_RESULTS} // $disk;
 	my $self = bless {
@@ -33,18 +31,18 @@ sub new
 	return $self;
 }
 
+sub tmpfs { return $ENV{NVWAL_SHM}; }
+
 # This machine may have other servers, and ours may not be listening yet.
-sub _new_port
+sub _new_port ($self)
 {
-	my ($self) = @_;
 	my $socket = IO::Socket::INET->new(LocalAddr => $self->{address}, Listen => 1)
 	  or croak "could not find a free port: $!";
 	return $port_is_given{ $socket->sockport }++ ? $self->_new_port : $socket->sockport;
 }
 
-sub _launch
+sub _launch ($self, $socket)
 {
-	my ($self, $socket) = @_;
 	return Nvwal::Lab::Process->new(
 		command => [ $self->_script('agent'), $self->_owner ],
 		directory => $self->{disk},

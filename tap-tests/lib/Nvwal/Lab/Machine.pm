@@ -4,8 +4,7 @@
 
 package Nvwal::Lab::Machine;
 
-use strict;
-use warnings;
+use v5.36;
 
 use parent 'Nvwal::Lab::Host';
 
@@ -14,7 +13,7 @@ use File::Basename qw(basename);
 use List::Util qw(max);
 
 use Nvwal::Lab::Process;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait qw(wait_until);
 
 my @REQUIRED = qw(COMMAND ADDRESS DIRECTORY);
 my @PATHS = qw(DIRECTORY PREFIX TMPFS ERASE_DEVDAX FSDAX);
@@ -44,9 +43,8 @@ sub _variables
 
 # Returns booted machines, one for each { name, fsdax }.  Nothing is touched
 # unless there are enough of them.
-sub take
+sub take ($results, @wanted)
 {
-	my ($results, @wanted) = @_;
 	my @given = _descriptions();
 	_skip_rest('it needs ' . @wanted . ' machines, and ' . @given . ' given')
 	  if @wanted > @given;
@@ -77,9 +75,8 @@ sub _descriptions
 	  1 .. max(keys %given);
 }
 
-sub _checked
+sub _checked ($number, %given)
 {
-	my ($number, %given) = @_;
 	my $prefix = "NVWAL_LAB_${number}_";
 	for my $key (@REQUIRED, $given{POWER_OFF} ? 'POWER_ON' : ())
 	{
@@ -99,9 +96,8 @@ sub _checked
 	return \%given;
 }
 
-sub _new
+sub _new ($name, $number, $given, $peers, $results)
 {
-	my ($name, $number, $given, $peers, $results) = @_;
 	my $own = "nvwal-lab-$number";
 	return bless {
 		name => $name,
@@ -119,9 +115,8 @@ sub _new
 	  __PACKAGE__;
 }
 
-sub _skip_rest
+sub _skip_rest ($reason)
 {
-	my ($reason) = @_;
 	require Test::More;
 	my $test = Test::More->builder;
 	$test->skip_all($reason) if !$test->current_test;
@@ -131,42 +126,24 @@ sub _skip_rest
 	exit 0;
 }
 
-sub _need
+sub _need ($self, $key, $what)
 {
-	my ($self, $key, $what) = @_;
 	return $self->{given}{$key} // _skip_rest(
 		"it needs $what, and NVWAL_LAB_$self->{number}_$key is not set");
 }
 
-sub devdax
-{
-	my ($self) = @_;
-	return $self->_need(ERASE_DEVDAX => 'a DAX device to erase');
-}
+sub devdax ($self) { return $self->_need(ERASE_DEVDAX => 'a DAX device to erase'); }
 
-sub fsdax
-{
-	my ($self) = @_;
-	return $self->_need(FSDAX => 'file-system DAX') . "/$self->{own}";
-}
+sub fsdax ($self) { return $self->_need(FSDAX => 'file-system DAX') . "/$self->{own}"; }
 
-sub tmpfs { my ($self) = @_; return "$self->{given}{TMPFS}/$self->{own}"; }
+sub tmpfs ($self) { return "$self->{given}{TMPFS}/$self->{own}"; }
 
-sub interface
-{
-	my ($self) = @_;
-	return $self->_need(INTERFACE => 'a network interface to disturb');
-}
+sub interface ($self) { return $self->_need(INTERFACE => 'a network interface to disturb'); }
 
-sub rdma_device
-{
-	my ($self) = @_;
-	return $self->_need(RDMA_DEVICE => "the RDMA device's counters");
-}
+sub rdma_device ($self) { return $self->_need(RDMA_DEVICE => "the RDMA device's counters"); }
 
-sub program
+sub program ($self, $path)
 {
-	my ($self, $path) = @_;
 	my $copy = "$self->{disk}/" . basename($path);
 	open(my $file, '<:raw', $path) or croak "could not open $path: $!";
 	my $bytes = do { local $/ = undef; <$file> };
@@ -176,33 +153,26 @@ sub program
 }
 
 # Its network is not the lab's alone.
-sub trusted_clients
-{
-	my ($self) = @_;
-	return map { "$_/32" } @{ $self->{peers} };
-}
+sub trusted_clients ($self) { return map { "$_/32" } @{ $self->{peers} }; }
 
-sub start
+sub start ($self, $command, %options)
 {
-	my ($self, $command, %options) = @_;
 	_skip_rest("it needs root, and NVWAL_LAB_$self->{number}_COMMAND"
 		  . ' starts the agent as another user')
 	  if $options{root} && $self->{agent_uid} != 0;
 	return $self->SUPER::start($command, %options);
 }
 
-sub power_cut
+sub power_cut ($self)
 {
-	my ($self) = @_;
 	$self->_need(POWER_OFF => 'a power cut');
 	return if !$self->{process};
 	$self->_switch('POWER_OFF');
 	return $self->_disconnect;
 }
 
-sub _switch
+sub _switch ($self, $key)
 {
-	my ($self, $key) = @_;
 	system('sh', '-c', 'exec </dev/null >>"$0" 2>&1; eval "$1"',
 		$self->{own_log}, $self->{given}{$key}) == 0
 	  or croak "NVWAL_LAB_$self->{number}_$key failed; see $self->{name}.agent among the results";
@@ -210,17 +180,15 @@ sub _switch
 }
 
 # An earlier test may have left it without power.
-sub _power_on
+sub _power_on ($self)
 {
-	my ($self) = @_;
 	$self->_switch('POWER_ON') if $self->{given}{POWER_ON};
 	return $self->_connect;
 }
 
 # The command fails until the machine is up.
-sub _await_agent
+sub _await_agent ($self)
 {
-	my ($self) = @_;
 	return $self->SUPER::_await_agent if !$self->{given}{POWER_ON};
 	return wait_until(
 		"$self->{name} has booted (see $self->{name}.agent among the results)",
@@ -233,9 +201,8 @@ sub _await_agent
 		});
 }
 
-sub _launch
+sub _launch ($self, $socket)
 {
-	my ($self, $socket) = @_;
 	return Nvwal::Lab::Process->new(
 		command => [ 'sh', '-c', $self->{given}{COMMAND} ],
 		directory => '.',
@@ -244,16 +211,11 @@ sub _launch
 		signal => 'TERM');
 }
 
-sub _path
-{
-	my ($self) = @_;
-	return "$self->{given}{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-}
+sub _path ($self) { return "$self->{given}{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin"; }
 
 # nvwalctl refuses a device that a server holds, or that holds anything but a ring.
-sub _set_up
+sub _set_up ($self)
 {
-	my ($self) = @_;
 	my $given = $self->{given};
 	return $self->start('mkdir -p ' . $self->tmpfs) if $self->{boots} > 1;
 
@@ -270,9 +232,8 @@ sub _set_up
 }
 
 # The agent closes its end once the servers are gone, which the next test needs.
-sub _finish
+sub _finish ($self)
 {
-	my ($self) = @_;
 	return if !$self->{process} || !defined $self->{agent_uid};
 	eval { $self->_tidy_up; 1 } or carp "could not tidy up on $self->{name}: $@";
 	return if !$self->{process};
@@ -281,9 +242,8 @@ sub _finish
 	return $self->_disconnect;
 }
 
-sub _tidy_up
+sub _tidy_up ($self)
 {
-	my ($self) = @_;
 	$self->link_up if $self->{link_is_down};
 	for my $name (split /\n/, $self->run([ 'ls', $self->{log_dir} ])->{stdout})
 	{

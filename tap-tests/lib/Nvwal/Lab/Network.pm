@@ -9,8 +9,7 @@
 
 package Nvwal::Lab::Network;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Carp;
 use JSON::PP qw(decode_json);
@@ -43,23 +42,20 @@ END
 }
 
 # Arguments: from and to.  A host can be the "from" of one faulty way at a time.
-sub new
+sub new ($class, %args)
 {
-	my ($class, %args) = @_;
 	return bless {%args}, $class;
 }
 
 # Can chosen packets between these hosts be lost?
-sub is_in_software
+sub is_in_software (@hosts)
 {
-	my (@hosts) = @_;
 	return !grep { $_->rdma_device !~ /^rxe/ } @hosts;
 }
 
 # Starts to lose a percentage, by default all, of one kind of packet.
-sub lose
+sub lose ($self, $kind, $percent = undef)
 {
-	my ($self, $kind, $percent) = @_;
 	my $filters = $FILTERS{$kind} // croak "no packets are called \"$kind\"";
 	my $device = 'dev ' . $self->{from}->interface;
 	$faulty{$self} = $self;
@@ -83,27 +79,24 @@ sub lose
 }
 
 # Starts to count one kind of packet, and loses none.
-sub watch
+sub watch ($self, $kind)
 {
-	my ($self, $kind) = @_;
 	return $self->lose($kind, 0);
 }
 
 # How many packets of that kind have been lost, and how many have passed.
-sub lost { my ($self) = @_; return $self->_counters->{drops}; }
-sub passed { my ($self) = @_; return $self->_counters->{packets}; }
+sub lost ($self) { return $self->_counters->{drops}; }
+sub passed ($self) { return $self->_counters->{packets}; }
 
-sub _counters
+sub _counters ($self)
 {
-	my ($self) = @_;
 	my $queues = $self->{from}
 	  ->output([ qw(tc -s -json qdisc show dev), $self->{from}->interface ]);
 	return (grep { $_->{kind} eq 'netem' } @{ decode_json($queues) })[0];
 }
 
-sub mend
+sub mend ($self)
 {
-	my ($self) = @_;
 	delete $faulty{$self};
 	return $self->{from}->link_up if !is_in_software($self->{from});
 	$self->{from}

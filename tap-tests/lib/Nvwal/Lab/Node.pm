@@ -1,68 +1,70 @@
-# A PostgreSQL server on a Nvwal::Lab::Host.  Its superuser is "postgres", whom
-# the lab's other hosts reach without a password.
+# A Nvwal::Node on a Nvwal::Lab::Host.  Its superuser is "postgres", whom the
+# lab's other hosts reach without a password.
 
 package Nvwal::Lab::Node;
 
-use strict;
-use warnings;
+use v5.36;
+
+use parent 'Nvwal::Node';
 
 use Carp;
 use File::Temp qw(tempdir);
-use JSON::PP qw(decode_json);
 
-use Nvwal::Lab::Wait qw(time_limit wait_until);
+# Its wait_until would hide the method.
+use Nvwal::Wait qw(time_limit);
 
-our @CARP_NOT = qw(Nvwal::Lab::Host Nvwal::Lab::Wait);
+our @CARP_NOT = qw(Nvwal::Lab::Host Nvwal::Node);
 
 my @INITDB = qw(initdb --username=postgres --auth=trust --no-locale
   --encoding=UTF8 --no-sync);
 
 # Arguments: name, host and optionally port.
-sub new
+sub new ($class, %args)
 {
-	my ($class, %args) = @_;
 	return bless { port => 5432, %args }, $class;
 }
 
-sub name { my ($self) = @_; return $self->{name}; }
-sub port { my ($self) = @_; return $self->{port}; }
-sub host { my ($self) = @_; return $self->{host}; }
+sub name ($self) { return $self->{name}; }
+sub port ($self) { return $self->{port}; }
+sub host ($self) { return $self->{host}; }
 
-sub data_dir
-{
-	my ($self) = @_;
-	return $self->{host}->disk . "/$self->{name}";
-}
+sub data_dir ($self) { return $self->{host}->disk . "/$self->{name}"; }
+sub logfile ($self) { return $self->{host}->log_dir . "/$self->{name}.log"; }
+sub log_content ($self) { return $self->{host}->output([ 'cat', $self->logfile ]); }
 
-sub log_file
+sub postmaster_pid ($self)
 {
-	my ($self) = @_;
-	return $self->{host}->log_dir . "/$self->{name}.log";
-}
-
-sub log_text
-{
-	my ($self) = @_;
-	return $self->{host}->output([ 'cat', $self->log_file ]);
-}
-
-sub postmaster_pid
-{
-	my ($self) = @_;
 	return 0 + $self->{host}->output([ qw(head -n 1), $self->data_dir . '/postmaster.pid' ]);
 }
 
-sub connstr
+# The node that has its host's name gets the host's DAX device, if it is the kind
+# of host that has one.  Any other gets an emulated ring.
+sub ring_is_emulated ($self) { return $self->name ne $self->host->name || !$self->host->can('devdax'); }
+
+sub ring ($self)
 {
-	my ($self) = @_;
+	return $self->ring_is_emulated ? $self->host->tmpfs . "/$self->{name}.ring" : $self->host->devdax;
+}
+
+# The same, as initdb and the backup programs are told.
+sub ring_options ($self)
+{
+	return '--nvwal-path=' . $self->ring, $self->ring_is_emulated ? '--nvwal-emulate' : ();
+}
+
+# nvwal-basebackup writes to this file too, and our settings must override its.
+sub _settings_file ($self) { return 'postgresql.auto.conf'; }
+sub _clients_host ($self) { return $self->host; }
+
+sub connstr ($self)
+{
 	my $address = $self->{host}->address;
 	return "host=$address port=$self->{port} user=postgres";
 }
 
 # Creates the cluster by running initdb, with these options, on the host.
-sub initdb
+sub initdb ($self, @options)
 {
-	my ($self, @options) = @_;
 	$self->{host}->output([ @INITDB, @options, $self->data_dir ]);
 	return $self->_finish_cluster;
 }
@@ -70,9 +72,8 @@ sub initdb
 # Creates the cluster outside the host and unpacks it there, which in a guest
 # is several times faster.  It gains a ring once nvwal_path is set.  It has no
 # template0, which would be a third of every copy.
-sub unpack_new_cluster
+sub unpack_new_cluster ($self, @options)
 {
-	my ($self, @options) = @_;
 	my $made = tempdir(CLEANUP => 1);
 	_capture(@INITDB, @options, $made);
 	_capture('sh', '-c', 'printf "%s\n" "$@" | postgres --single -F -D "$0" '
@@ -86,9 +87,8 @@ sub unpack_new_cluster
 
 # Makes this node a standby of $source with nvwal-basebackup, given these
 # options, and returns what that printed.
-sub basebackup
+sub basebackup ($self, $source, @options)
 {
-	my ($self, $source, @options) = @_;
 	my $job = $self->{host}->start(
 		[
 			'nvwal-basebackup',
@@ -102,9 +102,8 @@ sub basebackup
 	return $job->result->{stdout} . $job->result->{stderr};
 }
 
-sub _capture
+sub _capture (@command)
 {
-	my (@command) = @_;
 	open(my $pipe, '-|', @command) or croak "could not run $command[0]: $!";
 	my $output = do { local $/ = undef; <$pipe> };
 	close $pipe or croak "\"@command\" failed";
@@ -113,12 +112,11 @@ sub _capture
 
 # Dynamic shared memory in files leaves nothing outside the data directory when
 # the server is killed.
-sub _finish_cluster
+sub _finish_cluster ($self)
 {
-	my ($self) = @_;
-	$self->append('pg_hba.conf',
-		join '',
-		map { "host all postgres $_ trust\nhost replication postgres $_ trust\n" }
+	$self->append_conf('pg_hba.conf',
+		join "\n",
+		map { "host all postgres $_ trust\nhost replication postgres $_ trust" }
 		  $self->{host}->trusted_clients);
 	$self->configure(dynamic_shared_memory_type => 'mmap');
 	$self->_configure_address;
@@ -126,9 +124,8 @@ sub _finish_cluster
 	return;
 }
 
-sub _configure_address
+sub _configure_address ($self)
 {
-	my ($self) = @_;
 	return $self->configure(
 		listen_addresses => $self->{host}->address,
 		port => $self->{port},
@@ -136,38 +133,22 @@ sub _configure_address
 }
 
 # Lets standbys ask this node for RDMA after its next start.
-sub offer_rdma
-{
-	my ($self) = @_;
-	return $self->configure(nvwal_rdma_listen => $self->{host}->address);
-}
+sub offer_rdma ($self) { return $self->configure(nvwal_rdma_listen => $self->{host}->address); }
 
 # Appends to a file of the data directory, so that it survives a power cut.
-sub append
+sub append_conf ($self, $file, $text)
 {
-	my ($self, $file, $text) = @_;
 	$self->{host}->output(
 		[ 'sh', '-c', 'cat >>"$0" && sync "$0"', $self->data_dir . "/$file" ],
-		stdin => $text);
+		stdin => "$text\n");
 	return;
 }
 
-# Sets parameters for the next start or reload, overriding all earlier values.
-sub configure
-{
-	my ($self, %settings) = @_;
-	return $self->append('postgresql.auto.conf',
-		join '',
-		map { "$_ = '" . $settings{$_} =~ s/'/''/gr . "'\n" }
-		sort keys %settings);
-}
-
 # How the host is to find one of this server's programs: by default, in its PATH.
-sub program { my (undef, $name) = @_; return $name; }
+sub program ($self, $name) { return $name; }
 
-sub _pg_ctl
+sub _pg_ctl ($self, @arguments)
 {
-	my ($self, @arguments) = @_;
 	my $result = $self->{host}->run(
 		[
 			$self->program('pg_ctl'), @arguments,
@@ -176,41 +157,34 @@ sub _pg_ctl
 		]);
 	return if $result->{status} == 0;
 	croak "pg_ctl $arguments[0] failed for $self->{name}:\n$result->{stderr}",
-	  $self->{host}->run([ 'tail', '-n', 20, $self->log_file ])->{stdout};
+	  $self->{host}->run([ 'tail', '-n', 20, $self->logfile ])->{stdout};
 }
 
-sub start
+sub start ($self)
 {
-	my ($self) = @_;
-	return $self->_pg_ctl('start', -l => $self->log_file);
+	$self->_pg_ctl('start', -l => $self->logfile);
+	return $self;
 }
 
-sub stop
+sub stop ($self, $mode = 'fast')
 {
-	my ($self, $mode) = @_;
-	return $self->_pg_ctl('stop', -m => $mode // 'fast');
+	return $self->_pg_ctl('stop', -m => $mode);
 }
 
-sub restart
+sub restart ($self)
 {
-	my ($self) = @_;
 	$self->stop;
 	return $self->start;
 }
 
-sub reload { my ($self) = @_; return $self->_pg_ctl('reload'); }
-sub promote { my ($self) = @_; return $self->_pg_ctl('promote'); }
+sub reload ($self) { return $self->_pg_ctl('reload'); }
+sub promote ($self) { return $self->_pg_ctl('promote'); }
 
-sub _psql
-{
-	my ($self) = @_;
-	return [ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connstr ];
-}
+sub _psql ($self) { return [ qw(psql -XAtq -v ON_ERROR_STOP=1 -d), $self->connstr ]; }
 
 # Starts psql on the node's host, and returns its Nvwal::Lab::Job.
-sub start_sql
+sub start_sql ($self, $sql)
 {
-	my ($self, $sql) = @_;
 	return $self->{host}->start($self->_psql, stdin => $sql);
 }
 
@@ -218,9 +192,8 @@ sub start_sql
 #
 # A new session costs a guest ten times as much as a query, so lone SELECTs share
 # one.  If that fails, a new session either succeeds or reports the error.
-sub sql
+sub sql ($self, $sql)
 {
-	my ($self, $sql) = @_;
 	my $last = '-- end of result';
 	my $rows;
 	$rows = $self->{host}->converse($self->_psql, "$sql\n;\\echo '$last'\n", $last)
@@ -228,63 +201,18 @@ sub sql
 	return $rows // $self->start_sql($sql)->output;
 }
 
-# Waits until a query returns true.
-sub wait_for
-{
-	my ($self, $query) = @_;
-	return wait_until("$self->{name} answers true to: $query",
-		sub { $self->sql($query) eq 't' });
-}
-
-# The only row of a query, by column name.
-sub row
-{
-	my ($self, $query) = @_;
-	my $rows = decode_json(
-		$self->sql("SELECT coalesce(json_agg(r), '[]') FROM ($query) r"));
-	croak "$self->{name} has ${\scalar @$rows} rows for: $query" if @$rows != 1;
-	return $rows->[0];
-}
-
-# The row of pg_stat_nvwal, and as "undrained" the bytes that only the ring holds.
-sub ring
-{
-	my ($self) = @_;
-	return $self->row(
-		'SELECT *, durable - drained AS undrained FROM pg_stat_nvwal');
-}
-
-# The row of pg_stat_nvwal_connections for "send" or "receive".
-sub connection
-{
-	my ($self, $direction) = @_;
-	return $self->row(
-		"SELECT * FROM pg_stat_nvwal_connections WHERE direction = '$direction'");
-}
-
-# The same for this node's stream to $standby, when it may have several.
-sub connection_to
-{
-	my ($self, $standby) = @_;
-	return $self->row('SELECT c.* FROM pg_stat_nvwal_connections c'
-		  . ' JOIN pg_stat_replication USING (pid)'
-		  . " WHERE application_name = '$standby->{name}'");
-}
-
 # Sends a signal to one of the server's processes.
-sub signal
+sub signal ($self, $name, $pid)
 {
-	my ($self, $name, $pid) = @_;
 	$self->{host}->output("kill -$name $pid");
 	return;
 }
 
 # Stops a walsender between batches.  One that held a lock would hold up commits.
-sub stop_sender
+sub stop_sender ($self, $pid)
 {
-	my ($self, $pid) = @_;
 	my $idle = "SELECT wait_event = 'WalSenderMain' FROM pg_stat_activity WHERE pid = $pid";
-	return wait_until(
+	return Nvwal::Wait::wait_until(
 		'a walsender is stopped between batches',
 		sub {
 			$self->signal(STOP => $pid);
@@ -294,61 +222,13 @@ sub stop_sender
 		});
 }
 
-# The end of a primary's durable WAL, as a number.
-sub wal_position
-{
-	my ($self) = @_;
-	return $self->sql("SELECT pg_current_wal_flush_lsn() - '0/0'");
-}
-
-# Commits about so many megabytes of WAL that cost little to write or replay,
-# by default without waiting for a standby.  No two of its pages are alike.
-sub write_wal
-{
-	my ($self, $megabytes, $synchronous_commit) = @_;
-	$synchronous_commit //= 'local';
-	$self->sql(<<"END");
-SET synchronous_commit = '$synchronous_commit';
-DO \$\$ BEGIN FOR n IN 1 .. 4 * $megabytes LOOP
-	PERFORM pg_logical_emit_message(true, 'filler', repeat(md5(random()::text) || n % 10, 7944));
-	COMMIT;
-END LOOP; END \$\$;
-END
-	return;
-}
-
 # Makes this stopped node a standby of $source, without a slot.
-sub follow
+sub follow ($self, $source)
 {
-	my ($self, $source) = @_;
-	$self->append('standby.signal', '');
+	$self->append_conf('standby.signal', '');
 	return $self->configure(
 		primary_conninfo => $source->connstr . " application_name=$self->{name}",
 		primary_slot_name => '');
-}
-
-# Waits until this standby has replayed all that $primary has by now.
-sub catch_up_with
-{
-	my ($self, $primary) = @_;
-	return $self->wait_for("SELECT pg_last_wal_replay_lsn() - '0/0' >= "
-		  . $primary->wal_position);
-}
-
-# Returns once this primary's commits wait for all these standbys.  The
-# checkpointer is the process that tells backends so, and a checkpoint proves
-# that it has.
-sub make_synchronous
-{
-	my ($self, @standbys) = @_;
-	my $names = join ',', map { $_->name } @standbys;
-	$self->configure(synchronous_standby_names => 'FIRST ' . @standbys . " ($names)");
-	$self->reload;
-	$self->wait_for('SELECT count(*) = ' . @standbys
-		  . " FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
-		  . " AND application_name = ANY ('{$names}')");
-	$self->sql('CHECKPOINT');
-	return;
 }
 
 1;

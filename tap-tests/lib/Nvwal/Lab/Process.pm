@@ -2,8 +2,7 @@
 
 package Nvwal::Lab::Process;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Carp;
 use POSIX ();
@@ -26,9 +25,8 @@ END
 # Arguments: command (a list), directory, log (a file for its errors), and
 # optionally channel (a socket to be its standard input and output) and signal
 # (the one that ends it; KILL by default).
-sub new
+sub new ($class, %args)
 {
-	my ($class, %args) = @_;
 	$args{signal} //= 'KILL';
 	my $pid = fork() // croak "could not fork: $!";
 	if ($pid == 0)
@@ -42,9 +40,8 @@ sub new
 
 # A session of its own keeps the terminal's signals from it.  The kernel sends
 # it the signal if we are killed before we can.
-sub _exec
+sub _exec (%args)
 {
-	my (%args) = @_;
 	POSIX::setsid();
 	chdir $args{directory} or die "could not enter $args{directory}: $!\n";
 	open(STDERR, '>>', $args{log}) or die "could not open $args{log}: $!\n";
@@ -61,9 +58,8 @@ sub _exec
 	  or die "could not run setpriv: $!\n";
 }
 
-sub _end
+sub _end ($pid)
 {
-	my ($pid) = @_;
 	my $signal = $running{$pid} // return;
 	local $? = 0;
 	kill $signal, $pid;
@@ -73,10 +69,6 @@ sub _end
 }
 
 # Returns once the process is gone.
-sub end
-{
-	my ($self) = @_;
-	return _end($self->{pid});
-}
+sub end ($self) { return _end($self->{pid}); }
 
 1;

@@ -6,8 +6,7 @@
 
 package Nvwal::Lab::Rdma;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Exporter 'import';
 our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS);
@@ -15,28 +14,24 @@ our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS);
 sub METHODS { return qw(standby_persists direct_write); }
 
 # The settings with which a standby uses one of METHODS.
-sub method_settings
+sub method_settings ($method)
 {
-	my ($method) = @_;
 	return nvwal_rdma_direct_write => $method eq 'direct_write' ? 'on' : 'off';
 }
 
 # The node, and its settings with a ring among them.
-sub _place
+sub _place ($host, %settings)
 {
-	my ($host, %settings) = @_;
 	my $node = $host->node(name => delete $settings{name} // $host->name);
-	my $emulated = !$settings{nvwal_path} && $node->name ne $host->name;
-	$settings{nvwal_path} //=
-	  $emulated ? $host->tmpfs . '/' . $node->name . '.ring' : $host->devdax;
+	my $emulated = !$settings{nvwal_path} && $node->ring_is_emulated;
+	$settings{nvwal_path} //= $node->ring;
 	return $node, nvwal_emulate => $emulated ? 'on' : 'off', %settings;
 }
 
 # A running primary that offers RDMA.  Small segments make a little WAL cross
 # many of their boundaries.
-sub new_primary
+sub new_primary ($host, @wanted)
 {
-	my ($host, @wanted) = @_;
 	my ($node, %settings) = _place($host, @wanted);
 	$node->unpack_new_cluster('--wal-segsize=1');
 	$node->offer_rdma;
@@ -51,9 +46,8 @@ sub new_primary
 
 # A standby, not yet started, with a slot of its own name and a 2 MB ring.  It
 # streams over RDMA, and offers it too.  Its other settings are the source's.
-sub new_standby
+sub new_standby ($host, $source, @wanted)
 {
-	my ($host, $source, @wanted) = @_;
 	my ($node, %settings) =
 	  _place($host, nvwal_size => '2MB', nvwal_transport => 'rdma', @wanted);
 	$node->basebackup(

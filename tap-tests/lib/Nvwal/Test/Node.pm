@@ -1,14 +1,14 @@
 package Nvwal::Test::Node;
 
-# A PostgreSQL::Test::Cluster with a ring: 2 MB of emulated persistent memory
-# on tmpfs, in the insert mode that $NVWAL_TEST_MODE names.
+# A Nvwal::Node on this machine, and a PostgreSQL::Test::Cluster.  Its ring is
+# 2 MB of emulated persistent memory on tmpfs.
 
 use v5.36;
 use warnings FATAL => 'all';
-use parent 'PostgreSQL::Test::Cluster';
+use parent qw(Nvwal::Node PostgreSQL::Test::Cluster);
 
 use Carp;
-use Nvwal::Lab::Load;
+use IPC::Run;
 use Nvwal::Lab::Local;
 # Its other exports would hide the methods of the same names.
 use PostgreSQL::Test::Utils qw(slurp_file);
@@ -22,36 +22,26 @@ INIT
 	$SIG{TERM} = sub { diag(Carp::longmess('terminated')); die "terminated\n" };
 }
 
-sub mode ()
+# The insert mode under test, by default the server's own.
+sub mode () { return $ENV{NVWAL_TEST_MODE} // 'staged'; }
+
+sub ring ($self) { return "$ENV{NVWAL_SHM}/" . $self->name . '.ring'; }
+sub sql ($self, $sql) { return $self->safe_psql('postgres', $sql); }
+sub postmaster_pid ($self) { return $self->{_pid}; }
+sub _settings_file ($self) { return 'postgresql.conf'; }
+sub _clients_host ($self) { return state $host = Nvwal::Lab::Local->new('clients'); }
+
+# Cluster's way to wait also outlasts errors, such as those of a server that is starting.
+sub wait_until ($self, $condition)
 {
-	return $ENV{NVWAL_TEST_MODE} // 'direct';
+	return $self->poll_query_until('postgres', "SELECT $condition")
+	  || croak 'timed out on node ' . $self->name . " waiting for: $condition";
 }
 
-# A plain cluster of unpatched PostgreSQL.
+# A node of unpatched PostgreSQL.
 sub stock ($class, $name)
 {
-	return PostgreSQL::Test::Cluster->new($name,
-		install_path => $ENV{NVWAL_STOCK});
-}
-
-# The ring's usual place, outside the data directory.
-sub ring ($self)
-{
-	return "$ENV{NVWAL_SHM}/" . $self->name . '.ring';
-}
-
-sub marker ($self)
-{
-	return $self->data_dir . '/pg_wal/nvwal_marker';
-}
-
-# Append settings; a later one overrides an earlier.
-sub configure ($self, %settings)
-{
-	$self->append_conf('postgresql.conf', join "\n",
-		map { "$_ = '" . ($settings{$_} =~ s/(['\\])/$1$1/gr) . "'" }
-		  sort keys %settings);
-	return $self;
+	return $class->new($name, install_path => $ENV{NVWAL_STOCK});
 }
 
 sub use_ring ($self, %settings)
@@ -95,54 +85,14 @@ sub no_drainer ()
 	return (max_worker_processes => 0, max_logical_replication_workers => 0);
 }
 
-sub sql ($self, $sql)
+# What pg_amcheck, with these options, finds wrong in the database "postgres", or ''.
+sub corruption ($self, @options)
 {
-	return $self->safe_psql('postgres', $sql);
-}
+	my $output;
 
-sub stat_nvwal ($self, $expression)
-{
-	return $self->sql("SELECT $expression FROM pg_stat_nvwal");
-}
-
-sub wait_until ($self, $condition)
-{
-	$self->poll_query_until('postgres', "SELECT $condition")
-	  or croak 'timed out on node ' . $self->name . " waiting for: $condition";
-	return;
-}
-
-# Have commits on this node wait for a standby, once it is streaming.
-sub wait_for_standby ($self, $standby)
-{
-	$self->configure(synchronous_standby_names => $standby->name)->reload;
-	$self->wait_until(
-		"count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'");
-
-	# The checkpointer is the process that tells backends to wait.
-	$self->sql('CHECKPOINT');
-	return;
-}
-
-# Clients that commit here until the server is gone; see Nvwal::Lab::Load.
-sub start_load ($self, %options)
-{
-	state $clients = Nvwal::Lab::Local->new('clients');
-
-	return Nvwal::Lab::Load->start(node => $self, from => $clients, %options);
-}
-
-# Write about this many MB of WAL, in one transaction.
-sub write_wal ($self, $megabytes)
-{
-	return $self->sql("SELECT max(pg_logical_emit_message(true, 'filler', "
-		  . "repeat(md5(i::text), 2048))) FROM generate_series(1, 16 * $megabytes) i"
-	);
-}
-
-sub postmaster_pid ($self)
-{
-	return $self->{_pid};
+	IPC::Run::run([ qw(pg_amcheck --heapallindexed), @options, $self->connstr('postgres') ], '&>' => \$output)
+	  or $output .= "pg_amcheck has failed\n";
+	return $output;
 }
 
 sub children_of ($pid)

@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Carp;
 use File::Compare qw(compare);
 use File::Path qw(make_path);
-use Nvwal::Lab::Wait qw(time_limit wait_until);
+use Nvwal::Wait qw(time_limit wait_until);
 use POSIX qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
 

@@ -8,7 +8,6 @@ use warnings FATAL => 'all';
 use Carp;
 use Exporter 'import';
 use File::Path qw(remove_tree);
-use IPC::Run;
 use List::Util qw(max);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
@@ -146,10 +145,7 @@ sub recover_with_stock ($node)
 	my $faults = join '', map { "$_ is ahead of pg_wal\n" }
 	  grep { max(0, @{ $positions{$_} }) > $end } sort keys %positions;
 
-	my $amcheck;
-	IPC::Run::run([ qw(pg_amcheck --heapallindexed), $stock->connstr('postgres') ],
-		'&>' => \$amcheck) or $amcheck .= "pg_amcheck has failed\n";
-	return ($stock, $faults . $amcheck);
+	return ($stock, $faults . $stock->corruption);
 }
 
 # Test that the directory is sound without its ring, and what a query then gives.

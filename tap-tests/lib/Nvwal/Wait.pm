@@ -1,9 +1,8 @@
-# Waiting for a condition, with one time limit for the whole lab.
+# Waiting for a condition, with one time limit for all tests.
 
-package Nvwal::Lab::Wait;
+package Nvwal::Wait;
 
-use strict;
-use warnings;
+use v5.36;
 
 use Carp;
 use Exporter 'import';
@@ -18,9 +17,8 @@ sub time_limit
 }
 
 # Returns the condition's first true value.
-sub wait_until
+sub wait_until ($what, $condition)
 {
-	my ($what, $condition) = @_;
 	my $deadline = time + time_limit();
 	while (time <= $deadline)
 	{

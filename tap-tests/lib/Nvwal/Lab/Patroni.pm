@@ -1,4 +1,4 @@
-package Nvwal::Test::Patroni;
+package Nvwal::Lab::Patroni;
 
 # A Nvwal::Lab::Node that Patroni runs, on a host of its own.
 #
@@ -13,7 +13,7 @@ use File::Copy qw(copy);
 use HTTP::Tiny;
 use JSON::PP qw(decode_json encode_json);
 use Nvwal::Lab::Local;
-use Nvwal::Lab::Wait qw(wait_until);
+use Nvwal::Wait ();
 use PostgreSQL::Test::Cluster ();
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 
@@ -35,25 +35,11 @@ sub new ($class, $name, $etcd)
 	return $self;
 }
 
-sub connstr ($self)
-{
-	return $self->SUPER::connstr . " password=$PASSWORD";
-}
+sub connstr ($self) { return $self->SUPER::connstr . " password=$PASSWORD"; }
 
-sub ring_path ($self)
-{
-	return "$ENV{NVWAL_SHM}/" . $self->name . '.ring';
-}
+sub _configuration ($self) { return $self->host->disk . '/etc'; }
 
-sub _configuration ($self)
-{
-	return $self->host->disk . '/etc';
-}
-
-sub _host_file ($self)
-{
-	return $self->_configuration . '/nvwal.conf';
-}
+sub _host_file ($self) { return $self->_configuration . '/nvwal.conf'; }
 
 sub _write_patroni_files ($self, $etcd)
 {
@@ -83,7 +69,7 @@ sub _write_patroni_files ($self, $etcd)
 sub _write_host_file ($self)
 {
 	append_to_file($self->_host_file, slurp_file("$EXAMPLE/nvwal.conf") . <<"END");
-nvwal_path = '${\$self->ring_path}'
+nvwal_path = '${\$self->ring}'
 nvwal_size = 4MB
 nvwal_emulate = on
 shared_buffers = 16MB
@@ -107,23 +93,20 @@ sub start ($self)
 	$self->host->start(
 		$self->_command(
 			'sh', '-c', 'exec patroni "$0" >>"$1" 2>&1',
-			$self->_configuration, $self->log_file));
+			$self->_configuration, $self->logfile));
 	return;
 }
 
 # Patroni keeps trying to start the server meanwhile, and for those moments this is refused.
 sub discard_ring ($self)
 {
-	return wait_until('the ring is given up',
+	return Nvwal::Wait::wait_until('the ring is given up',
 		sub { !$self->host->run([ qw(nvwalctl discard --force -D), $self->data_dir ])->{status} });
 }
 
 # A host collects its dead processes only when it runs a command, and Patroni waits
 # for a stopped server's to go.
-sub reap ($self)
-{
-	return $self->host->run(['true']);
-}
+sub reap ($self) { return $self->host->run(['true']); }
 
 sub patronictl ($self, @arguments)
 {

@@ -1,4 +1,4 @@
-package Nvwal::PowerCut::Node;
+package Nvwal::Test::PowerCut;
 
 # A server whose power can be cut; preload/preload.h says how.  It is a child of
 # the test, since pg_ctl would wait for one that has lost power while starting.
@@ -11,7 +11,7 @@ use Carp;
 use Fcntl qw(F_SETLKW F_WRLCK SEEK_SET);
 use File::Path qw(make_path remove_tree);
 use IPC::SysV qw(IPC_RMID);
-use Nvwal::Lab::Wait qw(time_limit);
+use Nvwal::Wait qw(time_limit);
 use POSIX qw(WNOHANG WUNTRACED);
 use PostgreSQL::Test::Utils;
 use Time::HiRes qw(sleep);
@@ -216,7 +216,7 @@ sub crash ($self)
 	return;
 }
 
-sub cut_power ($self)
+sub power_cut ($self)
 {
 	$self->crash;
 	$self->_give_up('has reported a fault')
