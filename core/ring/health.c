@@ -1,6 +1,6 @@
 /*
  * health.c
- *	  Unsafe shutdowns and bad blocks, through libpmem2.
+ *	  Unsafe shutdowns and bad blocks.
  *
  * A flush reaches the memory controller, and the platform promises to do the
  * rest when power fails.  A module counts the times that it did not.  And a load
@@ -8,47 +8,17 @@
  */
 #include "postgres.h"
 
-#include <libpmem2.h>
-
-#include "common/hashfn.h"
 #include "core/ring/health.h"
+#include "core/ring/persist.h"
 
 /* As far as WAL buffers of any usual size reach beyond durable */
 #define LOOK_AHEAD (64 * NVWAL_MB)
 
-#define READ_SIZE (16 * NVWAL_MB)
-
-/* NULL where there is no hardware to ask about. */
-static struct pmem2_source *
-open_source(const NvwalMedium *medium)
-{
-	struct pmem2_source *source;
-
-	if (medium->kind == NVWAL_MEDIUM_EMULATED || pmem2_source_from_fd(&source, medium->fd) != 0)
-		return NULL;
-	return source;
-}
-
+/* An emulated medium has no hardware to ask about. */
 NvwalShutdowns
 NvwalCountShutdowns(const NvwalMedium *medium)
 {
-	struct pmem2_source *source = open_source(medium);
-	NvwalShutdowns shutdowns = {0};
-	char modules[1024] = "";
-	size_t length = sizeof(modules);
-	uint64_t count;
-
-	if (source == NULL)
-		return shutdowns;
-	if (pmem2_source_device_usc(source, &count) == 0 &&
-		pmem2_source_device_id(source, modules, &length) == 0)
-	{
-		shutdowns.device =
-			hash_bytes_extended((unsigned char *) modules, (int) strlen(modules), 0) | 1;
-		shutdowns.count = count;
-	}
-	pmem2_source_delete(&source);
-	return shutdowns;
+	return medium->kind == NVWAL_MEDIUM_EMULATED ? (NvwalShutdowns){0} : NvwalPmem.count_shutdowns(medium->fd);
 }
 
 /* Did the device have a count when the ring was claimed, and not now? */
@@ -79,53 +49,10 @@ NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)
 }
 
 static bool
-lists_bad_block(const struct pmem2_source *source, size_t offset, size_t length)
-{
-	struct pmem2_badblock_context *list;
-	struct pmem2_badblock block;
-	bool found = false;
-
-	if (pmem2_badblock_context_new(&list, source) != 0)
-		return false;
-	while (!found && pmem2_badblock_next(list, &block) == 0)
-		found = block.offset < offset + length && offset < block.offset + block.length;
-	pmem2_badblock_context_delete(&list);
-	return found;
-}
-
-/* On a DAX device each read maps the whole device anew, so make few. */
-static bool
-read_fails(struct pmem2_source *source, size_t offset, size_t length)
-{
-	char page[NVWAL_HEADER_PAGE];
-	char *large = malloc(Min(length, READ_SIZE));
-	size_t size = large != NULL ? READ_SIZE : sizeof(page);
-	bool failed = false;
-
-	for (size_t done = 0; done < length && !failed; done += size)
-		failed =
-			pmem2_source_pread_mcsafe(source, large != NULL ? large : page,
-									  Min(size, length - done), offset + done) == PMEM2_E_IO_FAIL;
-	free(large);
-	return failed;
-}
-
-/*
- * The list may be incomplete, and on a DAX device only root can read it.  So
- * what we are about to load is first read in a way that survives a bad block.
- */
-static bool
 has_bad_block(const NvwalMedium *medium, size_t offset, size_t length, bool about_to_load)
 {
-	struct pmem2_source *source = length > 0 ? open_source(medium) : NULL;
-	bool found;
-
-	if (source == NULL)
-		return false;
-	found = lists_bad_block(source, offset, length) ||
-		(about_to_load && read_fails(source, offset, length));
-	pmem2_source_delete(&source);
-	return found;
+	return length > 0 && medium->kind != NVWAL_MEDIUM_EMULATED &&
+		NvwalPmem.has_bad_block(medium->fd, offset, length, about_to_load);
 }
 
 static const char *

@@ -5,7 +5,6 @@
 #include "c.h"
 
 #include <fcntl.h>
-#include <libpmem.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/mman.h>
@@ -19,35 +18,7 @@
 #include "common/file_perm.h"
 #include "common/file_utils.h"
 #include "core/ring/files.h"
-#include "core/ring/medium.h"
-
-#ifdef FRONTEND
-#define EMULATE_SWITCH "--nvwal-emulate"
-#define SIZE_SWITCH "--nvwal-size"
-#else
-#define EMULATE_SWITCH "nvwal_emulate = on"
-#define SIZE_SWITCH "nvwal_size"
-#endif
-
-/* libpmem obeys these even in release builds, and says nothing. */
-static bool
-check_environment(NvwalError *err)
-{
-	static const char *const names[] = {"PMEM_NO_FLUSH", "PMEM_IS_PMEM_FORCE"};
-
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		const char *value = getenv(names[i]);
-
-		if (value == NULL || strcmp(value, "0") == 0)
-			continue;
-		NvwalFail(err, NVWAL_ERROR_REFUSED, "environment variable %s is set", names[i]);
-		NvwalDetail(err, "It can make libpmem leave commits in volatile memory.");
-		return NvwalHint(err, "Unset it.  For a trial without persistent memory, use %s.",
-						 EMULATE_SWITCH);
-	}
-	return true;
-}
+#include "core/ring/persist.h"
 
 /* Open the directory in which a file could be created, or fail as its creation would. */
 static int
@@ -148,7 +119,7 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in volatile memory", medium->path);
 		NvwalDetail(err, "Its file system does not survive a power cut.");
 		return NvwalHint(err, "Put the ring on persistent memory or, for a trial, use %s.",
-						 EMULATE_SWITCH);
+						 NVWAL_EMULATE_SWITCH);
 	}
 	return true;
 }
@@ -185,7 +156,7 @@ static void
 unmap(NvwalMedium *medium)
 {
 	if (medium->base != NULL)
-		pmem_unmap(medium->base, medium->length);
+		NvwalPmem.unmap(medium->base, medium->length);
 	medium->base = NULL;
 	medium->length = 0;
 }
@@ -193,16 +164,15 @@ unmap(NvwalMedium *medium)
 static bool
 map(NvwalMedium *medium, NvwalError *err)
 {
-	int is_pmem;
+	bool is_pmem;
 
 	unmap(medium);
 	if (!medium->is_device && lseek(medium->fd, 0, SEEK_END) == 0)
 		return true;
 
-	medium->base = pmem_map_file(medium->path, 0, 0, 0, &medium->length, &is_pmem);
+	medium->base = NvwalPmem.map(medium->path, &medium->length, &is_pmem, err);
 	if (medium->base == NULL)
-		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", medium->path,
-						 pmem_errormsg());
+		return false;
 
 	if (medium->is_device)
 		medium->kind = NVWAL_MEDIUM_DEVDAX;
@@ -227,7 +197,7 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring path is longer than %d bytes",
 						 MAXPGPATH - 1);
 
-	if (check_environment(err) && open_path(medium, flags, err) && identify(medium, flags, err) &&
+	if (NvwalPmem.check_environment(err) && open_path(medium, flags, err) && identify(medium, flags, err) &&
 		(medium->imagined ||
 		 (((flags & NVWAL_OPEN_PEEK) || lock(medium, flags, err)) && map(medium, err))))
 		return true;
@@ -241,7 +211,7 @@ could_not_allocate(const NvwalMedium *medium, size_t length, NvwalError *err)
 {
 	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
 			  (size_t) (length / NVWAL_MB), medium->path);
-	return NvwalHint(err, "Free some space there, or lower %s.", SIZE_SWITCH);
+	return NvwalHint(err, "Free some space there, or lower %s.", NVWAL_SIZE_SWITCH);
 }
 
 /* Could it be "length" bytes long?  An allocation that fails has filled the disk meanwhile. */
@@ -256,7 +226,7 @@ NvwalMediumCheckRoom(const NvwalMedium *medium, size_t length, NvwalError *err)
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "device \"%s\" is too small for a ring of %zu MB",
 				  medium->path, (size_t) ((length - NVWAL_HEADER_SIZE) / NVWAL_MB));
-		return NvwalHint(err, "Lower %s to at most %zu MB.", SIZE_SWITCH,
+		return NvwalHint(err, "Lower %s to at most %zu MB.", NVWAL_SIZE_SWITCH,
 						 (size_t) ((medium->length - NVWAL_HEADER_SIZE) / NVWAL_MB));
 	}
 	if (fstatfs(medium->fd, &fs) != 0 || fs.f_blocks == 0 ||

@@ -8,6 +8,15 @@
 #include "core/ring/error.h"
 #include "core/ring/format.h"
 
+/* For hints */
+#ifdef FRONTEND
+#define NVWAL_EMULATE_SWITCH "--nvwal-emulate"
+#define NVWAL_SIZE_SWITCH "--nvwal-size"
+#else
+#define NVWAL_EMULATE_SWITCH "nvwal_emulate = on"
+#define NVWAL_SIZE_SWITCH "nvwal_size"
+#endif
+
 typedef enum NvwalMediumKind
 {
 	NVWAL_MEDIUM_FILE,	/* made durable by msync */

@@ -1,38 +1,143 @@
 /*
  * persist.c
- *	  Flushes and fences, through libpmem.
+ *	  Persistent memory through libpmem and libpmem2, which no other file of the
+ *	  ring knows.
  */
-#include "c.h"
+#include "postgres.h"
 
 #include <libpmem.h>
+#include <libpmem2.h>
 
+#include "common/hashfn.h"
 #include "core/ring/persist.h"
 
-bool
-NvwalFlush(const NvwalMedium *medium, const void *address, size_t length, NvwalError *err)
-{
-	if (medium->kind != NVWAL_MEDIUM_FILE)
-		pmem_flush(address, length);
-	else if (pmem_msync(address, length) != 0)
-		return NvwalFail(err, NVWAL_ERROR_SYNC, "could not msync ring \"%s\": %m", medium->path);
-	return true;
-}
+#define READ_SIZE (16 * NVWAL_MB)
 
-/* Copy past the caches: nobody is about to read these bytes on this CPU. */
-bool
-NvwalCopy(const NvwalMedium *medium, void *destination, const void *source, size_t length,
-		  NvwalError *err)
+/* Past the caches: nobody is about to read these bytes on this CPU. */
+static void
+copy_lines(void *destination, const void *source, size_t length)
 {
-	if (medium->kind == NVWAL_MEDIUM_FILE)
-		return NvwalFlush(medium, memcpy(destination, source, length), length, err);
-
 	pmem_memcpy(destination, source, length, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
+}
+
+/* libpmem obeys these even in release builds, and says nothing. */
+static bool
+check_environment(NvwalError *err)
+{
+	static const char *const names[] = {"PMEM_NO_FLUSH", "PMEM_IS_PMEM_FORCE"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		const char *value = getenv(names[i]);
+
+		if (value == NULL || strcmp(value, "0") == 0)
+			continue;
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "environment variable %s is set", names[i]);
+		NvwalDetail(err, "It can make libpmem leave commits in volatile memory.");
+		return NvwalHint(err, "Unset it.  For a trial without persistent memory, use %s.",
+						 NVWAL_EMULATE_SWITCH);
+	}
 	return true;
 }
 
-void
-NvwalFence(const NvwalMedium *medium)
+static char *
+map(const char *path, size_t *length, bool *is_pmem, NvwalError *err)
 {
-	if (medium->kind != NVWAL_MEDIUM_FILE)
-		pmem_drain();
+	int answer = 0;
+	char *base = pmem_map_file(path, 0, 0, 0, length, &answer);
+
+	if (base == NULL)
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", path, pmem_errormsg());
+	*is_pmem = answer != 0;
+	return base;
 }
+
+static void
+unmap(char *base, size_t length)
+{
+	pmem_unmap(base, length);
+}
+
+static NvwalShutdowns
+count_shutdowns(int fd)
+{
+	struct pmem2_source *source;
+	NvwalShutdowns shutdowns = {0};
+	char modules[1024] = "";
+	size_t length = sizeof(modules);
+	uint64_t count;
+
+	if (pmem2_source_from_fd(&source, fd) != 0)
+		return shutdowns;
+	if (pmem2_source_device_usc(source, &count) == 0 &&
+		pmem2_source_device_id(source, modules, &length) == 0)
+	{
+		shutdowns.device =
+			hash_bytes_extended((unsigned char *) modules, (int) strlen(modules), 0) | 1;
+		shutdowns.count = count;
+	}
+	pmem2_source_delete(&source);
+	return shutdowns;
+}
+
+static bool
+lists_bad_block(const struct pmem2_source *source, size_t offset, size_t length)
+{
+	struct pmem2_badblock_context *list;
+	struct pmem2_badblock block;
+	bool found = false;
+
+	if (pmem2_badblock_context_new(&list, source) != 0)
+		return false;
+	while (!found && pmem2_badblock_next(list, &block) == 0)
+		found = block.offset < offset + length && offset < block.offset + block.length;
+	pmem2_badblock_context_delete(&list);
+	return found;
+}
+
+/* On a DAX device each read maps the whole device anew, so make few. */
+static bool
+read_fails(struct pmem2_source *source, size_t offset, size_t length)
+{
+	char page[NVWAL_HEADER_PAGE];
+	char *large = malloc(Min(length, READ_SIZE));
+	size_t size = large != NULL ? READ_SIZE : sizeof(page);
+	bool failed = false;
+
+	for (size_t done = 0; done < length && !failed; done += size)
+		failed =
+			pmem2_source_pread_mcsafe(source, large != NULL ? large : page,
+									  Min(size, length - done), offset + done) == PMEM2_E_IO_FAIL;
+	free(large);
+	return failed;
+}
+
+/*
+ * The list may be incomplete, and on a DAX device only root can read it.  So
+ * what we are about to load is first read in a way that survives a bad block.
+ */
+static bool
+has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
+{
+	struct pmem2_source *source;
+	bool found;
+
+	if (pmem2_source_from_fd(&source, fd) != 0)
+		return false;
+	found = lists_bad_block(source, offset, length) ||
+		(about_to_load && read_fails(source, offset, length));
+	pmem2_source_delete(&source);
+	return found;
+}
+
+NvwalPmemOps NvwalPmem = {
+	.flush_lines = pmem_flush,
+	.copy_lines = copy_lines,
+	.fence = pmem_drain,
+	.sync_pages = pmem_msync,
+	.check_environment = check_environment,
+	.map = map,
+	.unmap = unmap,
+	.count_shutdowns = count_shutdowns,
+	.has_bad_block = has_bad_block,
+};

@@ -8,10 +8,10 @@
 #ifndef POWERCUT_MUTANT_H
 #define POWERCUT_MUTANT_H
 
-#define pmem_flush_without_flush(...) ((void) 0)
-#define pmem_drain_without_fence() ((void) 0)
-#define pmem_msync_without_sync(...) 0
-#define pmem_memcpy_without_flush(to, from, length, flags) memcpy(to, from, length)
+#define flush_lines_without_flush(...) ((void) 0)
+#define fence_without_fence() ((void) 0)
+#define sync_pages_without_sync(...) 0
+#define copy_lines_without_flush(to, from, length) memcpy(to, from, length)
 #define fsync_without_sync(fd) 0
 #define fdatasync_without_sync(fd) 0
 

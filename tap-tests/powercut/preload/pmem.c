@@ -1,21 +1,20 @@
 /*
  * pmem.c
- *	  libpmem, on a medium that gets only what is flushed and fenced.
+ *	  A medium that gets only what is flushed and fenced, behind core/ring/persist.h.
  */
 #include "c.h"
 
 #include <fcntl.h>
-#include <libpmem.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/ring/format.h"
+#include "core/ring/persist.h"
 #include "tap-tests/powercut/preload/preload.h"
 
-INTERPOSE(pmem_map_file);
-INTERPOSE(pmem_flush);
-INTERPOSE(pmem_drain);
+/* The server exports it.  A program that is run only to cut the power has none. */
+#pragma weak NvwalPmem
 
+static NvwalPmemOps real;
 static char *cached;
 static char *medium;
 static size_t medium_length;
@@ -28,14 +27,13 @@ static struct
 } flushed[64];
 static size_t nflushed;
 
-void *
-sim_pmem_map_file(const char *path, size_t length, int flags, mode_t mode, size_t *mapped,
-				  int *is_pmem)
+static char *
+map(const char *path, size_t *mapped, bool *is_pmem, NvwalError *err)
 {
 	char state[MAXPGPATH];
 	int fd;
 
-	cached = REAL(pmem_map_file)(path, length, flags, mode, mapped, is_pmem);
+	cached = real.map(path, mapped, is_pmem, err);
 	Require(cached != NULL, path);
 	Require(symlink(path, StatePath(state, ".", "ring")) == 0 || errno == EEXIST, state);
 
@@ -48,8 +46,8 @@ sim_pmem_map_file(const char *path, size_t length, int flags, mode_t mode, size_
 	return cached;
 }
 
-void
-sim_pmem_flush(const void *address, size_t length)
+static void
+flush_lines(const void *address, size_t length)
 {
 	size_t start = (const char *) address - cached;
 
@@ -60,12 +58,18 @@ sim_pmem_flush(const void *address, size_t length)
 	flushed[nflushed++].end = TYPEALIGN(NVWAL_CACHE_LINE, start + length);
 }
 
+static void
+copy_lines(void *destination, const void *source, size_t length)
+{
+	flush_lines(memcpy(destination, source, length), length);
+}
+
 /*
  * The lock keeps an older value of a line from overwriting a newer one.  Copying
  * by words tears none that another process is changing.
  */
-void
-sim_pmem_drain(void)
+static void
+fence(void)
 {
 	PersistenceStep();
 	LockState();
@@ -76,6 +80,18 @@ sim_pmem_drain(void)
 	}
 	nflushed = 0;
 	UnlockState();
+}
+
+/* A server that escaped the simulation would lose nothing, and pass every test. */
+void
+SimulatePmem(void)
+{
+	Require(&NvwalPmem != NULL, "the server does not export NvwalPmem");
+	real = NvwalPmem;
+	NvwalPmem.map = map;
+	NvwalPmem.flush_lines = flush_lines;
+	NvwalPmem.copy_lines = copy_lines;
+	NvwalPmem.fence = fence;
 }
 
 void

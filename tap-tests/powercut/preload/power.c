@@ -97,6 +97,8 @@ static void __attribute__((constructor)) power_on(void)
 		CutRing(&luck);
 		CutSegments(data_directory, &luck);
 	}
+	else
+		SimulatePmem();
 
 	/* A program that the server runs must not cut the power again. */
 	unsetenv("LD_PRELOAD");

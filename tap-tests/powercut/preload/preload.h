@@ -45,6 +45,7 @@ extern void LockState(void);
 extern void UnlockState(void);
 
 /* pmem.c */
+extern void SimulatePmem(void);
 extern void CutRing(Luck *luck);
 
 /* pg_wal.c */

@@ -1,44 +1,44 @@
 /*
  * pmem.c
- *	  libpmem on the simulated machine.
+ *	  The simulated machine's persistent memory, behind core/ring/persist.h.
  */
 #include "postgres.h"
 
-#include <libpmem.h>
-
+#include "core/ring/persist.h"
 #include "tap-tests/powercut/ring/machine.h"
 
-struct pmem2_source;
-extern int sim_pmem2_source_from_fd(struct pmem2_source **source, int fd);
-
-SIMULATE(pmem_map_file);
-SIMULATE(pmem_unmap);
-SIMULATE(pmem_flush);
-SIMULATE(pmem_drain);
-SIMULATE(pmem_msync);
-
-/* This platform reports nothing about its health. */
-int
-sim_pmem2_source_from_fd(struct pmem2_source **source, int fd)
+static bool
+check_environment(NvwalError *err)
 {
-	return -1;
+	return true;
 }
 
-void *
-sim_pmem_map_file(const char *path, size_t length, int flags, mode_t mode, size_t *mapped,
-				  int *is_pmem)
+static char *
+map(const char *path, size_t *length, bool *is_pmem, NvwalError *err)
 {
 	File *file = FindFile(path);
 
-	*mapped = file->length;
+	*length = file->length;
 	*is_pmem = machine.medium != NVWAL_MEDIUM_FILE;
 	return file->cached;
 }
 
-int
-sim_pmem_unmap(void *address, size_t length)
+static void
+unmap(char *base, size_t length)
 {
-	return 0;
+}
+
+/* This platform reports nothing about its health. */
+static NvwalShutdowns
+count_shutdowns(int fd)
+{
+	return (NvwalShutdowns){0};
+}
+
+static bool
+has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
+{
+	return false;
 }
 
 /* Widen a range of the ring to whole units, and return its offset. */
@@ -55,8 +55,8 @@ widen(const File *ring, const void *address, size_t *length, size_t unit)
 }
 
 /* On an ordinary file this reaches only the page cache. */
-void
-sim_pmem_flush(const void *address, size_t length)
+static void
+flush_lines(const void *address, size_t length)
 {
 	const File *ring = FindFile(RING_PATH);
 	Flushes *unfenced = &machine.unfenced[machine.process];
@@ -73,8 +73,14 @@ sim_pmem_flush(const void *address, size_t length)
 	unfenced->ranges[unfenced->count++].length = length;
 }
 
-void
-sim_pmem_drain(void)
+static void
+copy_lines(void *destination, const void *source, size_t length)
+{
+	flush_lines(memcpy(destination, source, length), length);
+}
+
+static void
+fence(void)
 {
 	File *ring = FindFile(RING_PATH);
 	Flushes *unfenced = &machine.unfenced[machine.process];
@@ -100,8 +106,8 @@ PersistRemotely(const void *address, size_t length)
 	memcpy(machine.flushed + start, address, length);
 }
 
-int
-sim_pmem_msync(const void *address, size_t length)
+static int
+sync_pages(const void *address, size_t length)
 {
 	File *ring = FindFile(RING_PATH);
 	size_t start = widen(ring, address, &length, NVWAL_HEADER_PAGE);
@@ -110,3 +116,16 @@ sim_pmem_msync(const void *address, size_t length)
 	memcpy(ring->durable + start, ring->cached + start, length);
 	return 0;
 }
+
+/* The explorer is linked without core/ring/persist.c. */
+NvwalPmemOps NvwalPmem = {
+	.flush_lines = flush_lines,
+	.copy_lines = copy_lines,
+	.fence = fence,
+	.sync_pages = sync_pages,
+	.check_environment = check_environment,
+	.map = map,
+	.unmap = unmap,
+	.count_shutdowns = count_shutdowns,
+	.has_bad_block = has_bad_block,
+};
