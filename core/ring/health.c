@@ -18,7 +18,8 @@
 NvwalShutdowns
 NvwalCountShutdowns(const NvwalMedium *medium)
 {
-	return medium->kind == NVWAL_MEDIUM_EMULATED ? (NvwalShutdowns){0} : NvwalPmem.count_shutdowns(medium->fd);
+	return medium->kind == NVWAL_MEDIUM_EMULATED ? (NvwalShutdowns){0}
+												 : NvwalPmem.count_shutdowns(medium->fd);
 }
 
 /* Did the device have a count when the ring was claimed, and not now? */

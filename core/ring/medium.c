@@ -197,7 +197,8 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring path is longer than %d bytes",
 						 MAXPGPATH - 1);
 
-	if (NvwalPmem.check_environment(err) && open_path(medium, flags, err) && identify(medium, flags, err) &&
+	if (NvwalPmem.check_environment(err) && open_path(medium, flags, err) &&
+		identify(medium, flags, err) &&
 		(medium->imagined ||
 		 (((flags & NVWAL_OPEN_PEEK) || lock(medium, flags, err)) && map(medium, err))))
 		return true;

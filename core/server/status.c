@@ -23,6 +23,40 @@
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
+/* The views' columns.  Each value is an expression in append_ring() or append_connection(). */
+#define RING_COLUMNS(COLUMN) \
+	COLUMN(path, text, if_privileged(ring->medium.path)) \
+	COLUMN(medium, text, NvwalMediumName(&ring->medium)) \
+	COLUMN(mode, text, nvwal_insert_mode_options[nvwal_insert_mode].name) \
+	COLUMN(size, int8, ring->capacity) \
+	COLUMN(timeline, int8, NvwalRingTimeline(ring)) \
+	COLUMN(durable, pg_lsn, durable) \
+	COLUMN(drained, pg_lsn, Min(drained, durable)) \
+	COLUMN(ring_full_waits, int8, pg_atomic_read_u64(&NvwalCtl->ring_full_waits)) \
+	COLUMN(transport, text, transport_name(&incoming)) \
+	COLUMN(last_drain_time, timestamptz, (int64) pg_atomic_read_u64(&NvwalCtl->last_drain_time)) \
+	COLUMN(drain_failing, bool, trouble.failing) \
+	COLUMN(last_drain_error, text, if_privileged(trouble.message)) \
+	COLUMN(last_drain_error_time, timestamptz, trouble.time) \
+	COLUMN(missing, bool, NvwalRingIsMissing())
+
+#define CONNECTION_COLUMNS(COLUMN) \
+	COLUMN(pid, int4, connection->pid) \
+	COLUMN(direction, text, connection->sending ? "send" : "receive") \
+	COLUMN(transport, text, transport_name(connection)) \
+	COLUMN(rdma_method, text, connection->rdma ? method : NULL) \
+	COLUMN(wal_bytes, int8, stats->wal_bytes) \
+	COLUMN(rdma_batches, int8, stats->batches) \
+	COLUMN(rdma_acks, int8, stats->acks) \
+	COLUMN(fallback_reason, text, if_privileged(connection->fallback_reason)) \
+	COLUMN(rdma_writes, int8, stats->requests.writes) \
+	COLUMN(rdma_flushes, int8, stats->requests.flushes) \
+	COLUMN(rdma_sends, int8, stats->requests.sends) \
+	COLUMN(rdma_completions, int8, stats->requests.completions)
+
+#define AS_JSON(name, type, value) append_##type(json, #name, value);
+#define AS_SQL(name, type, value) ", " #name " pg_catalog." #type
+
 static void
 append_name(StringInfo json, const char *name)
 {
@@ -41,14 +75,16 @@ append_text(StringInfo json, const char *name, const char *value)
 }
 
 static void
-append_number(StringInfo json, const char *name, uint64 value)
+append_int8(StringInfo json, const char *name, uint64 value)
 {
 	append_name(json, name);
 	appendStringInfo(json, UINT64_FORMAT, value);
 }
 
+#define append_int4 append_int8
+
 static void
-append_lsn(StringInfo json, const char *name, XLogRecPtr value)
+append_pg_lsn(StringInfo json, const char *name, XLogRecPtr value)
 {
 	append_text(json, name,
 				XLogRecPtrIsInvalid(value) ? NULL : psprintf("%X/%X", LSN_FORMAT_ARGS(value)));
@@ -62,7 +98,7 @@ append_bool(StringInfo json, const char *name, bool value)
 }
 
 static void
-append_time(StringInfo json, const char *name, TimestampTz value)
+append_timestamptz(StringInfo json, const char *name, TimestampTz value)
 {
 	append_text(json, name,
 				value == 0
@@ -95,21 +131,7 @@ append_ring(StringInfo json)
 	NvwalTrouble trouble = NvwalReadTrouble(ring);
 
 	appendStringInfoChar(json, '{');
-	append_text(json, "path", if_privileged(ring->medium.path));
-	append_text(json, "medium", NvwalMediumName(&ring->medium));
-	append_text(json, "mode", nvwal_insert_mode_options[nvwal_insert_mode].name);
-	append_number(json, "size", ring->capacity);
-	append_number(json, "timeline", NvwalRingTimeline(ring));
-	append_lsn(json, "durable", durable);
-	append_lsn(json, "drained", Min(drained, durable));
-	append_number(json, "ring_full_waits", pg_atomic_read_u64(&NvwalCtl->ring_full_waits));
-	append_text(json, "transport", transport_name(&incoming));
-	append_time(json, "last_drain_time",
-				(TimestampTz) pg_atomic_read_u64(&NvwalCtl->last_drain_time));
-	append_bool(json, "drain_failing", trouble.failing);
-	append_text(json, "last_drain_error", if_privileged(trouble.message));
-	append_time(json, "last_drain_error_time", trouble.time);
-	append_bool(json, "missing", NvwalRingIsMissing());
+	RING_COLUMNS(AS_JSON);
 	appendStringInfoChar(json, '}');
 }
 
@@ -120,23 +142,11 @@ append_connection(StringInfo json, const NvwalConnection *connection)
 	const char *method = stats->direct_write ? "direct_write" : "standby_persists";
 
 	appendStringInfoString(json, json->data[json->len - 1] == '[' ? "{" : ", {");
-	append_number(json, "pid", connection->pid);
-	append_text(json, "direction", connection->sending ? "send" : "receive");
-	append_text(json, "transport", transport_name(connection));
-	append_text(json, "rdma_method", connection->rdma ? method : NULL);
-	append_number(json, "wal_bytes", stats->wal_bytes);
-	append_number(json, "rdma_batches", stats->batches);
-	append_number(json, "rdma_acks", stats->acks);
-	append_text(json, "fallback_reason", if_privileged(connection->fallback_reason));
-	append_number(json, "rdma_writes", stats->requests.writes);
-	append_number(json, "rdma_flushes", stats->requests.flushes);
-	append_number(json, "rdma_sends", stats->requests.sends);
-	append_number(json, "rdma_completions", stats->requests.completions);
+	CONNECTION_COLUMNS(AS_JSON);
 	appendStringInfoChar(json, '}');
 }
 
-/* One array of rows for each view, under the view's name; then what nvwalctl refill asks a source.
- */
+/* An array of rows under each view's name; then what nvwalctl refill asks of a source. */
 const char *
 show_nvwal_status(void)
 {
@@ -159,8 +169,8 @@ show_nvwal_status(void)
 			append_connection(&json, &connection);
 	}
 	appendStringInfoChar(&json, ']');
-	append_lsn(&json, "received",
-			   NvwalEnabled && RecoveryInProgress() ? NvwalLastReceived() : InvalidXLogRecPtr);
+	append_pg_lsn(&json, "received",
+				  NvwalEnabled && RecoveryInProgress() ? NvwalLastReceived() : InvalidXLogRecPtr);
 	append_bool(&json, "was_stranded", NvwalCtl->was_stranded);
 	append_bool(&json, "forgotten", NvwalHasForgotten(XLOGDIR));
 	appendStringInfoChar(&json, '}');
@@ -179,22 +189,12 @@ show_nvwal_status(void)
 typedef struct View
 {
 	const char *name;
-	const char *columns;
+	const char *columns; /* with a comma before each */
 } View;
 
 static const View views[] = {
-	{"pg_stat_nvwal",
-	 "path pg_catalog.text, medium pg_catalog.text, mode pg_catalog.text, size bigint, "
-	 "timeline bigint, durable pg_catalog.pg_lsn, drained pg_catalog.pg_lsn, "
-	 "ring_full_waits bigint, transport pg_catalog.text, "
-	 "last_drain_time pg_catalog.timestamptz, drain_failing boolean, "
-	 "last_drain_error pg_catalog.text, last_drain_error_time pg_catalog.timestamptz, "
-	 "missing boolean"},
-	{"pg_stat_nvwal_connections",
-	 "pid integer, direction pg_catalog.text, transport pg_catalog.text, "
-	 "rdma_method pg_catalog.text, wal_bytes bigint, rdma_batches bigint, rdma_acks bigint, "
-	 "fallback_reason pg_catalog.text, rdma_writes bigint, rdma_flushes bigint, "
-	 "rdma_sends bigint, rdma_completions bigint"},
+	{"pg_stat_nvwal", RING_COLUMNS(AS_SQL)},
+	{"pg_stat_nvwal_connections", CONNECTION_COLUMNS(AS_SQL)},
 };
 
 static Node *
@@ -203,7 +203,7 @@ make_subquery(const View *view, Alias *alias)
 	char *query = psprintf("SELECT * FROM pg_catalog.json_to_recordset("
 						   "pg_catalog.json_object_field("
 						   "pg_catalog.current_setting('nvwal_status')::json, '%s')) AS t(%s)",
-						   view->name, view->columns);
+						   view->name, view->columns + strlen(","));
 	RawStmt *statement = linitial_node(RawStmt, raw_parser(query, RAW_PARSE_DEFAULT));
 	RangeSubselect *subquery = makeNode(RangeSubselect);
 
