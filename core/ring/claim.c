@@ -57,7 +57,10 @@ NvwalSetOwner(const NvwalRing *ring, const char *data_directory, uint64 system_i
 
 /*
  * Give a clean ring a new token, so that no older copy of a marker matches it.
- * The marker goes first: a crash must not leave one with the wrong token.
+ *
+ * 1. Remove the marker: a crash must not leave one with the wrong token.
+ * 2. Set the state, with the new token and owner.
+ * 3. Seal.  A new ring counts as blank until then, since it had no valid state.
  */
 static bool
 renew(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
@@ -74,7 +77,14 @@ renew(const NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 		NvwalRingSeal(ring, err);
 }
 
-/* Get the WAL out of the directory's own ring, and go on to use it. */
+/*
+ * Get the WAL out of the directory's own ring, and go on to use it.
+ *
+ * 1. Drain and release it.  After that, no failure can cost any WAL.
+ * 2. Look for bad blocks in the rest of it, before step 4 lets WAL in.
+ * 3. Resize it.  That moves every position, so the ring must be empty.
+ * 4. Renew it.
+ */
 bool
 NvwalFinishClaim(NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 {
@@ -110,6 +120,10 @@ check_place(const NvwalClaim *claim, NvwalError *err)
  * Take the ring for a directory, or see that it can do without one.  On success
  * the files hold all the WAL there is, and the ring is clean and of the wanted
  * capacity; unless the claim is unfinished.
+ *
+ * 1. Examine the directory.  One that needs its old ring must not get a new file.
+ * 2. Lock the ring, and then judge it, so that the facts cannot change.
+ * 3. Carry out the verdict.  This is the first step that changes a ring or a marker.
  *
  * The caller zeroes "ring" before its first use, and provides ring->shared.
  */
@@ -182,7 +196,13 @@ NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments, uint64 
 	return NvwalMarkerCreate(segments->directory, &marker, err);
 }
 
-/* Drain a ring that nobody is writing to, and leave the directory a stock one. */
+/*
+ * Drain a ring that nobody is writing to, and let the directory do without it.
+ *
+ * 1. Drain.
+ * 2. Mark the ring clean.  From here on another directory may take it.
+ * 3. Remove the marker.  Without one, a ring that is still in use is refused.
+ */
 bool
 NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err)
 {

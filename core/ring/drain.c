@@ -92,6 +92,13 @@ is_obsolete(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
 /*
  * Drain some of [drained, durable), if there is any.  After a failure, drained
  * has not moved and the next step writes the same WAL again.
+ *
+ * 1. Write and sync the file.  It must be durable before drained passes what is
+ *	  in it, since writers may then reuse the space.
+ * 2. Announce a finished segment.  If this came last, a crash could leave one
+ *	  that is never archived; this way it is at worst announced twice.
+ * 3. Take the seam from the ring, while that WAL cannot be overwritten.
+ * 4. Move drained.
  */
 bool
 NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err)
@@ -111,7 +118,6 @@ NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError 
 
 	if (!is_obsolete(ring, segments, start))
 	{
-		/* The file must be durable before drained passes what is in it. */
 		if (!write_range(ring, segments, start, end, err))
 			return false;
 		if (end == segment_end && segments->finished != NULL)
@@ -140,6 +146,12 @@ NvwalDrainAll(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *
 /*
  * Drain the ring, and make it ready for WAL that starts somewhere else.
  * "primary" says that this WAL is about to be made, not received.
+ *
+ * 1. Drain, since the ring can hold only one range of WAL.
+ * 2. Deactivate.  The two positions cannot change in one store, so they must
+ *	  mean nothing while they do.
+ * 3. Take a seam from the files, which have all the WAL by now.
+ * 4. Activate at the new position.
  */
 bool
 NvwalRebase(const NvwalRing *ring, const NvwalSegments *segments, TimeLineID timeline,

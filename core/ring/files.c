@@ -83,6 +83,8 @@ NvwalCreateFile(const char *path, const void *data, size_t length, NvwalError *e
 					   temporary, path);
 	if (!ok)
 		unlink(temporary);
+
+	/* The name must be durable before the caller does anything that relies on the file. */
 	return ok && NvwalSyncParent(path, err);
 }
 

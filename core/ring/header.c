@@ -83,6 +83,11 @@ NvwalRingResize(NvwalRing *ring, uint64 capacity, NvwalError *err)
 /*
  * Replace the state.  Both slots get it, so that later damage to one cannot
  * bring back an older state, such as one that denies the WAL in the ring.
+ *
+ * 1. Write the slot that does not count.  Its checksum fails until it is whole,
+ *	  and its higher sequence number then makes it count.
+ * 2. Write the other slot.
+ * 3. Publish the state, now that no crash can undo it.
  */
 bool
 NvwalRingSetState(const NvwalRing *ring, const NvwalState *state, NvwalError *err)
@@ -107,7 +112,13 @@ NvwalRingSetState(const NvwalRing *ring, const NvwalState *state, NvwalError *er
 	return true;
 }
 
-/* Move drained to seam->position.  WAL below it must be durable in pg_wal. */
+/*
+ * Move drained to seam->position.  WAL below it must be durable in pg_wal.
+ *
+ * 1. Write the seam beside the one that counts, which a crash may still need.
+ * 2. Store the position.  This one word selects the new seam.
+ * 3. Publish it, which lets writers reuse the space.
+ */
 bool
 NvwalRingSetDrained(const NvwalRing *ring, const NvwalSeam *seam, NvwalError *err)
 {
@@ -134,6 +145,11 @@ NvwalRingSetDrained(const NvwalRing *ring, const NvwalSeam *seam, NvwalError *er
 /*
  * Make an inactive ring ready for the WAL that follows "base".  If a data
  * directory is going to depend on that WAL, it must have its marker by now.
+ *
+ * 1. Set both positions.  Their seam is of a new generation, so that no seam of
+ *	  an earlier range can pass for it.
+ * 2. Set the state, whose timeline gives them meaning.
+ * 3. Publish the timeline last, since readers look at it first.
  */
 bool
 NvwalRingActivate(const NvwalRing *ring, const NvwalSeam *base, bool primary, NvwalError *err)

@@ -138,7 +138,7 @@ NvwalRingCollect(const NvwalRing *ring, NvwalError *err)
 	XLogRecPtr start = NvwalRingHeader(ring)->durable;
 	XLogRecPtr end = NvwalRecordsEnd(ring, start);
 
-	/* The last batches may have arrived without their flush. */
+	/* The last batches must be durable before the position, and may not have been flushed. */
 	return end == start ||
 		(NvwalRingFlushRange(ring, start, end, err) && NvwalRingAdvance(ring, end, err));
 }

@@ -56,20 +56,22 @@ NvwalRingFlushRange(const NvwalRing *ring, XLogRecPtr start, XLogRecPtr end, Nvw
 /*
  * Raise the durable position.  This process must have copied in or flushed
  * everything up to it from some earlier value of NvwalRingDurable().
+ *
+ * 1. Fence.  The WAL must be durable before the position that vouches for it,
+ *	  which a cache may evict as soon as it is stored.
+ * 2. Raise the position in the header, and persist it.  It must be durable
+ *	  before anyone acts on it.
+ * 3. Publish it.
  */
 bool
 NvwalRingAdvance(const NvwalRing *ring, XLogRecPtr durable, NvwalError *err)
 {
 	XLogRecPtr *position = &NvwalRingHeader(ring)->durable;
 
-	/* The WAL must be durable before the position that vouches for it. */
 	NvwalFence(&ring->medium);
 	raise_to(position, durable);
 
-	/*
-	 * The position must be durable before anyone acts on it.  Flush it even if
-	 * someone else has raised it further: they may not have flushed it yet.
-	 */
+	/* Even if someone else has raised it further: they may not have flushed it yet. */
 	if (!NvwalPersist(&ring->medium, position, sizeof(*position), err))
 		return false;
 	raise_to(&ring->shared->durable, durable);

@@ -27,7 +27,10 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	char path[MAXPGPATH];
 	int fd;
 
-	/* A process that crashed may have made the file without syncing its name. */
+	/*
+	 * The name must be durable before drained passes the contents.  A process
+	 * that crashed may have made the file without syncing it.
+	 */
 	NvwalSegmentPath(segments, timeline, segno, path);
 	if (access(path, F_OK) == 0 ? !NvwalSyncParent(path, err)
 								: !NvwalCreateFile(path, NULL, segments->segment_size, err))

@@ -114,8 +114,12 @@ NvwalMakeRoom(XLogRecPtr upto)
 
 /*
  * Called before a checkpoint or restartpoint reaches pg_control, so that the
- * files always hold the record that it names.  At shutdown the marker goes too:
- * when pg_control says "shut down", the directory is already a stock one.
+ * files always hold the record that it names.  A shutdown has these steps:
+ *
+ * 1. Drain everything: a standby may have WAL beyond that record.
+ * 2. Release the ring, which removes the marker.
+ * 3. Only then does the caller have pg_control say "shut down".  So a directory
+ *	  that has stopped cleanly needs no ring.
  *
  * Returns false if pg_control must not say that, because a standby has no room
  * for the WAL beyond its replay.
@@ -145,7 +149,14 @@ NvwalBeforeCheckpoint(XLogRecPtr record_end, int flags)
 	return drained;
 }
 
-/* Nobody may be writing to the ring. */
+/*
+ * Make the ring ready for WAL at "position".  Nobody may be writing to it.
+ *
+ * 1. Create the marker.  It must be durable before the ring can hold WAL that
+ *	  pg_wal lacks, or a start after a crash would not ask for the ring.
+ * 2. Drain here, and not in step 3, for the server's checks and its note of a failure.
+ * 3. Rebase.
+ */
 void
 NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over_rdma)
 {

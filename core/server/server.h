@@ -2,14 +2,12 @@
  * server.h
  *	  The server's ring, as nvwal's own server code shares it.
  *
- * Locks, in the order in which they may be taken:
+ * Locks, in the order in which they may be taken; core/ring/README.md says more.
  *
- *	  any lock under which PostgreSQL calls XLogFlush()
- *	  WAL insertion locks
- *	  NvwalFlushLock	  copying into the ring in staged mode; nothing is
- *						  waited for while it is held
- *	  NvwalDrainLock	  draining, and changing the ring's state
- *	  ControlFileLock	  taken by the drain to create a segment file
+ * 1. Any other lock under which PostgreSQL calls XLogFlush()
+ * 2. WAL insertion locks
+ * 3. NvwalFlushLock or NvwalDrainLock, never both
+ * 4. Under NvwalDrainLock, ControlFileLock or WALWriteLock, never both
  */
 #ifndef NVWAL_SERVER_H
 #define NVWAL_SERVER_H

@@ -203,8 +203,7 @@ NvwalShmemInit(void)
 		settle_ownership();
 }
 
-/* Called by the startup process, before it reads any WAL.  Its messages reach the logging
- * collector. */
+/* For the startup process, before it reads any WAL.  Its messages reach the logging collector. */
 void
 NvwalStartup(void)
 {
