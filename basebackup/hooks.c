@@ -6,12 +6,13 @@
 #include "postgres_fe.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "basebackup/hooks.h"
 #include "basebackup/newring.h"
-#include "basebackup/room.h"
 #include "basebackup/source.h"
 #include "basebackup/undo.h"
 #include "basebackup/walmethod.h"
@@ -23,17 +24,85 @@
 
 #define WRITE_BEHIND (8 * NVWAL_MB)
 
+/* About three times as many as there are */
+#define MAX_OPTIONS 128
+
+const NvwalBackupExtension *NvwalBackupExtendedBy;
+
 static bool enabled;
 static NvwalNewRing new_ring;
 static int streamer_socket = -1;
 static char current_file[MAXPGPATH];
 static size_t unwritten_bytes;
 
+/* The room that the backup is known to need */
+typedef struct FileSystem
+{
+	struct FileSystem *next;
+	dev_t device;
+	uint64 needed;
+} FileSystem;
+
+static FileSystem *file_systems;
+
 /* For the signal handler */
 static pid_t main_pid;
 static const pid_t *streamer_pid;
 static int source_socket = -1;
 static volatile sig_atomic_t interrupted_by;
+
+void
+NvwalBackupPrintOptions(void)
+{
+	NvwalPrintOptions("the source's, or 1GB");
+	printf(_("      --nvwal-overwrite     replace a ring that is already there, and lose any\n"
+			 "                            WAL in it\n"));
+	printf(_("      --nvwal-replace-own   replace it only if DIRECTORY last used it, in the\n"
+			 "                            source's cluster\n"));
+}
+
+static struct option *
+append_options(struct option *end, const struct option *more)
+{
+	while (more->name != NULL)
+		*end++ = *more++;
+	return end;
+}
+
+/* getopt_long(), with our options added to pg_basebackup's.  It returns only those. */
+int
+NvwalBackupGetopt(int argc, char **argv, const char *letters, const struct option *options,
+				  int *index)
+{
+	static const struct option ours[] = {
+		NVWAL_LONG_OPTIONS,
+		{"nvwal-overwrite", no_argument, NULL, NVWAL_OPTION_OVERWRITE},
+		{"nvwal-replace-own", no_argument, NULL, NVWAL_OPTION_REPLACE_OWN},
+		{NULL, 0, NULL, 0},
+	};
+	const NvwalBackupExtension *extension = NvwalBackupExtendedBy;
+	struct option all[MAX_OPTIONS] = {0};
+	struct option *end = append_options(append_options(all, options), ours);
+
+	if (extension != NULL)
+		append_options(end, extension->options);
+	for (;;)
+	{
+		int option;
+
+		*index = -1;
+		option = getopt_long(argc, argv, letters, all, index);
+		if (option == NVWAL_OPTION_OVERWRITE)
+			new_ring.may_replace |= NVWAL_FACT_MAY_OVERWRITE;
+		else if (option == NVWAL_OPTION_REPLACE_OWN)
+			new_ring.may_replace |= NVWAL_FACT_MAY_REPLACE_OWN;
+		else if (!NvwalParseOption(&new_ring.options, option, optarg) &&
+				 (extension == NULL ||
+				  !extension->take_option(option, *index >= 0 ? all[*index].name : "",
+										  &new_ring.options)))
+			return option;
+	}
+}
 
 /* Is this our format?  To the rest of pg_basebackup it is the plain one. */
 bool
@@ -49,20 +118,8 @@ NvwalBackupEnabled(void)
 	return enabled;
 }
 
-bool
-NvwalBackupParseOption(int option, const char *argument)
-{
-	if (option == NVWAL_OPTION_OVERWRITE)
-		new_ring.may_replace |= NVWAL_FACT_MAY_OVERWRITE;
-	else if (option == NVWAL_OPTION_REPLACE_OWN)
-		new_ring.may_replace |= NVWAL_FACT_MAY_REPLACE_OWN;
-	else
-		return NvwalParseOption(&new_ring.options, option, argument);
-	return true;
-}
-
 void
-NvwalBackupCheckOptions(bool incremental)
+NvwalBackupCheckOptions(const NvwalBackupRequest *request)
 {
 	const NvwalOptions *options = &new_ring.options;
 
@@ -75,10 +132,10 @@ NvwalBackupCheckOptions(bool incremental)
 	}
 	if (options->path == NULL)
 		pg_fatal("--format=nvwal needs --nvwal-path");
-	if (incremental)
+	if (request->incremental)
 		pg_fatal("--format=nvwal cannot be incremental, because no server starts on such a backup");
-	if (connection_string == NULL)
-		connection_string = getenv(NVWAL_CONNINFO_VARIABLE);
+	if (NvwalBackupExtendedBy != NULL)
+		NvwalBackupExtendedBy->begin(request);
 }
 
 /* Returns once the WAL streamer is gone.  Safe in a signal handler. */
@@ -143,6 +200,49 @@ NvwalBackupUsesDirectory(const char *path)
 		NvwalUndoNoteDirectory(path);
 }
 
+static FileSystem *
+find_file_system(dev_t device)
+{
+	FileSystem *entry;
+
+	for (entry = file_systems; entry != NULL; entry = entry->next)
+	{
+		if (entry->device == device)
+			return entry;
+	}
+	entry = pg_malloc(sizeof(FileSystem));
+	*entry = (FileSystem){.next = file_systems, .device = device};
+	file_systems = entry;
+	return entry;
+}
+
+/* Exit unless "bytes" fit, beside what was already asked of that file system. */
+static void
+require_room(const char *directory, uint64 bytes)
+{
+	struct stat st;
+	struct statvfs space;
+	FileSystem *file_system;
+	uint64 available;
+
+	if (stat(directory, &st) != 0 || statvfs(directory, &space) != 0)
+		pg_fatal("could not find the free space in \"%s\": %m", directory);
+	file_system = find_file_system(st.st_dev);
+	file_system->needed += bytes;
+	available = (uint64) space.f_bavail * space.f_frsize;
+
+	/* A file system with no fixed size reports none at all. */
+	if (space.f_blocks == 0 || file_system->needed <= available)
+		return;
+	pg_log_error("not enough room for the backup in \"%s\"", directory);
+	pg_log_error_detail("It needs " UINT64_FORMAT
+						" MB on that file system, which has " UINT64_FORMAT " MB free.",
+						(file_system->needed + NVWAL_MB - 1) / NVWAL_MB, available / NVWAL_MB);
+	pg_log_error_hint("Free some space.  If the file system compresses, skip this check with "
+					  "--no-estimate-size.");
+	exit(1);
+}
+
 /* The directories exist.  "wal_directory" is NULL unless it lies elsewhere. */
 void
 NvwalBackupPrepare(const char *data_directory, const char *wal_directory)
@@ -154,7 +254,7 @@ NvwalBackupPrepare(const char *data_directory, const char *wal_directory)
 	NvwalNewRingReserve(&new_ring);
 
 	/* The least WAL that a backup has; how much more will come, nobody knows. */
-	NvwalRequireRoom(wal_directory != NULL ? wal_directory : data_directory, WalSegSz);
+	require_room(wal_directory != NULL ? wal_directory : data_directory, WalSegSz);
 }
 
 /* -R appends "contents", or NULL, to a file whose last line may lack its newline. */
@@ -177,7 +277,7 @@ void
 NvwalBackupNeedsRoom(const char *directory, const char *kilobytes)
 {
 	if (enabled)
-		NvwalRequireRoom(directory, strtou64(kilobytes, NULL, 10) * 1024);
+		require_room(directory, strtou64(kilobytes, NULL, 10) * 1024);
 }
 
 void
@@ -271,8 +371,6 @@ NvwalBackupFailed(bool keep_directories)
 		close(streamer_socket);
 	if (new_ring.ring.medium.path[0] != '\0')
 		NvwalMediumClose(&new_ring.ring.medium);
-	if (keep_directories)
-		NvwalUndoNote(NVWAL_UNDO_KEEP, "");
 	NvwalUndo(keep_directories);
 	if (interrupted_by != 0)
 		NvwalDieOf(interrupted_by);

@@ -19,20 +19,46 @@ enum
 	NVWAL_BACKUP_OPTION_FIRST_FREE,
 };
 
-/* clang-format off */
-#define NVWAL_BACKUP_LONG_OPTIONS \
-	NVWAL_LONG_OPTIONS, \
-	{"nvwal-overwrite", no_argument, NULL, NVWAL_OPTION_OVERWRITE}, \
-	{"nvwal-replace-own", no_argument, NULL, NVWAL_OPTION_REPLACE_OWN}
-/* clang-format on */
+/* What pg_basebackup has made of its options.  Those for the connection are in streamutil.h. */
+typedef struct NvwalBackupRequest
+{
+	const char *data_directory;
+	const char *slot; /* or NULL */
+	bool create_slot;
+	bool incremental;
+	bool has_wal;
+	bool manifest;
+	bool keep_directories;
+	bool estimates_size;
+	bool *progress;
+} NvwalBackupRequest;
 
-/* Takes the place of -d, because anyone can read a command line. */
-#define NVWAL_CONNINFO_VARIABLE "NVWAL_BASEBACKUP_CONNINFO"
+/* How nvwal-basebackup, which contains pg_basebackup, adds to it */
+typedef struct NvwalBackupExtension
+{
+	const struct option *options;
 
+	/*
+	 * Sees each result of getopt_long() but the ring's options, with the long name
+	 * that was used or "", and may replace optarg.  True keeps it from pg_basebackup.
+	 */
+	bool (*take_option)(int option, const char *name, NvwalOptions *ring);
+
+	/* The options are valid.  The backup is taken by whichever process returns. */
+	void (*begin)(const NvwalBackupRequest *request);
+} NvwalBackupExtension;
+
+extern const NvwalBackupExtension *NvwalBackupExtendedBy;
+
+/* pg_basebackup's main(), as tools/build/nvwal.mk compiles it for nvwal-basebackup */
+extern int NvwalBackupMain(int argc, char **argv);
+
+extern void NvwalBackupPrintOptions(void);
+extern int NvwalBackupGetopt(int argc, char **argv, const char *letters,
+							 const struct option *options, int *index);
 extern bool NvwalBackupParseFormat(const char *name);
 extern bool NvwalBackupEnabled(void);
-extern bool NvwalBackupParseOption(int option, const char *argument);
-extern void NvwalBackupCheckOptions(bool incremental);
+extern void NvwalBackupCheckOptions(const NvwalBackupRequest *request);
 
 extern void NvwalBackupConnected(const pid_t *streamer);
 extern void NvwalBackupUsesDirectory(const char *path);
@@ -47,16 +73,5 @@ extern void NvwalBackupWriteBehind(size_t received);
 extern void NvwalBackupReceived(void);
 extern void NvwalBackupSucceeded(void);
 extern bool NvwalBackupFailed(bool keep_directories);
-
-/* Inline, because nvwal-basebackup prints this too and links none of the above. */
-static inline void
-NvwalBackupPrintOptions(void)
-{
-	NvwalPrintOptions("the source's, or 1GB");
-	printf(_("      --nvwal-overwrite     replace a ring that is already there, and lose any\n"
-			 "                            WAL in it\n"));
-	printf(_("      --nvwal-replace-own   replace it only if DIRECTORY last used it, in the\n"
-			 "                            source's cluster\n"));
-}
 
 #endif /* NVWAL_BASEBACKUP_HOOKS_H */

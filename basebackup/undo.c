@@ -4,7 +4,7 @@
  *
  * Only pg_basebackup learns where the tablespaces go, yet nvwal-basebackup must
  * remove them if pg_basebackup is killed or the copy does not verify.  So the
- * list is a file in memory, which a supervising parent can share.
+ * list is in memory that a parent shares with the child that takes the backup.
  */
 #include "postgres_fe.h"
 
@@ -18,7 +18,8 @@
 #include "core/ring/header.h"
 #include "streamutil.h"
 
-#define LIST_VARIABLE "NVWAL_BASEBACKUP_UNDO_FD"
+/* About one for each tablespace.  Memory that is not written to costs nothing. */
+#define MAX_ENTRIES 65536
 
 /* The walsender of a backup that just died holds its slot for a moment. */
 #define SQLSTATE_OBJECT_IN_USE "55006"
@@ -31,43 +32,45 @@ typedef struct Entry
 	char name[MAXPGPATH];
 } Entry;
 
-static int list = -1;
-static pid_t supervisor;
+typedef struct UndoList
+{
+	pid_t owner;
+	bool keep_directories;
+	int count;
+	Entry entries[MAX_ENTRIES];
+} UndoList;
 
-/* Start a list, or join the one that our parent shares. */
+static UndoList *list;
+
+/* Start a list, unless our parent has. */
 void
 NvwalUndoBegin(void)
 {
-	const char *inherited = getenv(LIST_VARIABLE);
-
-	if (inherited != NULL)
-		supervisor = getppid();
-	list = inherited != NULL ? atoi(inherited) : memfd_create("nvwal undo list", 0);
-	if (list < 0)
-		pg_fatal("could not create a file in memory: %m");
-}
-
-/* Have our children add to our list, and leave the undoing to us. */
-void
-NvwalUndoShare(void)
-{
-	char number[16];
-
-	snprintf(number, sizeof(number), "%d", list);
-	if (setenv(LIST_VARIABLE, number, 1) != 0)
-		pg_fatal("could not set environment variable %s: %m", LIST_VARIABLE);
+	if (list != NULL)
+		return;
+	list = mmap(NULL, sizeof(UndoList), PROT_READ | PROT_WRITE,
+				MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (list == MAP_FAILED)
+	{
+		list = NULL;
+		pg_fatal("could not map shared memory: %m");
+	}
+	list->owner = getpid();
 }
 
 void
 NvwalUndoNote(NvwalUndoKind kind, const char *name)
 {
-	Entry entry = {.kind = kind};
+	Entry *entry = &list->entries[list->count];
 
-	/* A name that was cut short could be something else's. */
-	if (strlcpy(entry.name, name, sizeof(entry.name)) >= sizeof(entry.name))
+	if (list->count == MAX_ENTRIES)
+		pg_fatal("the backup has too many directories");
+
+	/* A name that was cut short could be something else's, so the entry counts only when whole. */
+	entry->kind = kind;
+	if (strlcpy(entry->name, name, sizeof(entry->name)) >= sizeof(entry->name))
 		pg_fatal("path \"%s\" is too long", name);
-	if (write(list, &entry, sizeof(entry)) != sizeof(entry))
-		pg_fatal("could not write to a file in memory: %m");
+	list->count++;
 }
 
 /* Note the missing directories above "path", outermost first. */
@@ -195,7 +198,7 @@ undo_slot(const char *name)
 }
 
 static bool
-undo_entry(const Entry *entry, bool *keep_directories)
+undo_entry(const Entry *entry)
 {
 	switch (entry->kind)
 	{
@@ -204,37 +207,31 @@ undo_entry(const Entry *entry, bool *keep_directories)
 			return true;
 		case NVWAL_UNDO_DIRECTORY:
 		case NVWAL_UNDO_CONTENTS:
-			return undo_directory(entry, *keep_directories);
+			return undo_directory(entry, list->keep_directories);
 		case NVWAL_UNDO_RING_FILE:
 		case NVWAL_UNDO_RING:
 			return undo_ring(entry);
 		case NVWAL_UNDO_SLOT:
 			return undo_slot(entry->name);
-		case NVWAL_UNDO_KEEP:
-			*keep_directories = true;
-			return true;
 	}
 	return false;
 }
 
 /*
- * Remove what is on the list, newest first, unless a supervisor is there to do
- * it.  Returns false if something had to be left behind.
+ * Remove what is on the list, newest first, unless the parent that began it is
+ * there to do so.  Returns false if something had to be left behind.
  */
 bool
 NvwalUndo(bool keep_directories)
 {
 	bool complete = true;
-	Entry entry;
 
-	if (list < 0 || (supervisor != 0 && supervisor == getppid()))
+	if (list == NULL)
 		return true;
-	for (off_t i = lseek(list, 0, SEEK_END) / (off_t) sizeof(entry); i > 0; i--)
-	{
-		if (pg_pread(list, &entry, sizeof(entry), (i - 1) * (off_t) sizeof(entry)) !=
-				sizeof(entry) ||
-			!undo_entry(&entry, &keep_directories))
-			complete = false;
-	}
+	list->keep_directories |= keep_directories;
+	if (list->owner == getppid())
+		return true;
+	for (int i = list->count - 1; i >= 0; i--)
+		complete &= undo_entry(&list->entries[i]);
 	return complete;
 }

@@ -13,11 +13,9 @@ typedef enum NvwalUndoKind
 	NVWAL_UNDO_RING_FILE, /* remove a ring's file */
 	NVWAL_UNDO_RING,	  /* leave a ring's medium blank */
 	NVWAL_UNDO_SLOT,	  /* drop a replication slot on the source */
-	NVWAL_UNDO_KEEP,	  /* leave the directories that were noted before this */
 } NvwalUndoKind;
 
 extern void NvwalUndoBegin(void);
-extern void NvwalUndoShare(void);
 extern void NvwalUndoNote(NvwalUndoKind kind, const char *name);
 extern void NvwalUndoNoteDirectory(const char *path);
 extern bool NvwalUndo(bool keep_directories);

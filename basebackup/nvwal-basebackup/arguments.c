@@ -1,19 +1,15 @@
 /*
  * arguments.c
- *	  nvwal-basebackup's command line.
- *
- * Most options are pg_basebackup's, and are passed on for it to check.
+ *	  What nvwal-basebackup's command line has beyond pg_basebackup's.
  */
 #include "postgres_fe.h"
 
 #include <unistd.h>
 
-#include "basebackup/hooks.h"
-#include "basebackup/nvwal-basebackup/arguments.h"
-#include "basebackup/nvwal-basebackup/child.h"
-#include "basebackup/nvwal-basebackup/hostfile.h"
+#include "basebackup/nvwal-basebackup/standby.h"
 #include "common/logging.h"
-#include "fe_utils/option_utils.h"
+#include "core/frontend/report.h"
+#include "core/frontend/settings.h"
 #include "streamutil.h"
 
 enum
@@ -21,57 +17,13 @@ enum
 	OPTION_TRANSPORT = NVWAL_BACKUP_OPTION_FIRST_FREE,
 	OPTION_HOST_FILE,
 	OPTION_IGNORED,
-	OPTION_MANIFEST_CHECKSUMS,
-	OPTION_MANIFEST_FORCE_ENCODE,
-	OPTION_NO_ESTIMATE_SIZE,
-	OPTION_NO_MANIFEST,
-	OPTION_NO_SLOT,
-	OPTION_NO_VERIFY_CHECKSUMS,
-	OPTION_SYNC_METHOD,
-	OPTION_WALDIR,
 };
 
-#define SHORT_OPTIONS "c:Cd:D:F:h:i:l:nNp:Pr:Rs:S:t:T:U:vwWX:zZ:"
-
-static const struct option long_options[] = {
-	NVWAL_BACKUP_LONG_OPTIONS,
+const struct option StandbyOptions[] = {
 	{"nvwal-transport", required_argument, NULL, OPTION_TRANSPORT},
 	{"nvwal-settings", required_argument, NULL, OPTION_HOST_FILE},
-	{"checkpoint", required_argument, NULL, 'c'},
-	{"compress", required_argument, NULL, 'Z'},
-	{"create-slot", no_argument, NULL, 'C'},
-	{"dbname", required_argument, NULL, 'd'},
-	{"format", required_argument, NULL, 'F'},
-	{"gzip", no_argument, NULL, 'z'},
-	{"host", required_argument, NULL, 'h'},
-	{"incremental", required_argument, NULL, 'i'},
-	{"label", required_argument, NULL, 'l'},
-	{"manifest-checksums", required_argument, NULL, OPTION_MANIFEST_CHECKSUMS},
-	{"manifest-force-encode", no_argument, NULL, OPTION_MANIFEST_FORCE_ENCODE},
-	{"max-rate", required_argument, NULL, 'r'},
-	{"no-clean", no_argument, NULL, 'n'},
-	{"no-estimate-size", no_argument, NULL, OPTION_NO_ESTIMATE_SIZE},
-	{"no-manifest", no_argument, NULL, OPTION_NO_MANIFEST},
-	{"no-password", no_argument, NULL, 'w'},
-	{"no-slot", no_argument, NULL, OPTION_NO_SLOT},
-	{"no-sync", no_argument, NULL, 'N'},
-	{"no-verify-checksums", no_argument, NULL, OPTION_NO_VERIFY_CHECKSUMS},
-	{"password", no_argument, NULL, 'W'},
-	{"pgdata", required_argument, NULL, 'D'},
-	{"port", required_argument, NULL, 'p'},
-	{"progress", no_argument, NULL, 'P'},
-	{"slot", required_argument, NULL, 'S'},
-	{"status-interval", required_argument, NULL, 's'},
-	{"sync-method", required_argument, NULL, OPTION_SYNC_METHOD},
-	{"tablespace-mapping", required_argument, NULL, 'T'},
-	{"target", required_argument, NULL, 't'},
-	{"username", required_argument, NULL, 'U'},
-	{"verbose", no_argument, NULL, 'v'},
-	{"wal-method", required_argument, NULL, 'X'},
-	{"waldir", required_argument, NULL, OPTION_WALDIR},
-	{"write-recovery-conf", no_argument, NULL, 'R'},
 
-	/* What Patroni gives to a replica method.  pg_basebackup gets the names above. */
+	/* What Patroni gives to a replica method */
 	{"connstring", required_argument, NULL, 'd'},
 	{"datadir", required_argument, NULL, 'D'},
 	{"role", required_argument, NULL, OPTION_IGNORED},
@@ -79,8 +31,8 @@ static const struct option long_options[] = {
 	{NULL, 0, NULL, 0},
 };
 
-static void
-usage(const char *name)
+void
+PrintUsage(const char *name)
 {
 	printf("%s builds a standby with a WAL ring from a running server.\n\n"
 		   "Usage:\n"
@@ -127,38 +79,6 @@ usage(const char *name)
 		   "After SIGINT, SIGTERM or SIGHUP it cleans up, and then ends by that signal.\n");
 }
 
-pg_noreturn static void
-suggest_help(void)
-{
-	pg_log_error_hint("Try \"%s --help\" for more information.", progname);
-	exit(1);
-}
-
-/* Add a word to pg_basebackup's command line. */
-static void
-pass_on(Arguments *arguments, const char *word)
-{
-	int count = 1;
-
-	while (arguments->backup_command[count] != NULL)
-		count++;
-	arguments->backup_command = pg_realloc(arguments->backup_command, (count + 2) * sizeof(char *));
-	arguments->backup_command[count] = word;
-	arguments->backup_command[count + 1] = NULL;
-}
-
-static void
-pass_on_option(Arguments *arguments, int option, const char *value)
-{
-	const struct option *entry = long_options;
-
-	while (entry->val != option)
-		entry++;
-	pass_on(arguments,
-			entry->has_arg == no_argument ? psprintf("--%s", entry->name)
-										  : psprintf("--%s=%s", entry->name, value));
-}
-
 static const char *
 parse_transport(const char *text)
 {
@@ -172,145 +92,120 @@ parse_transport(const char *text)
 	pg_fatal("invalid transport \"%s\", must be \"tcp\", \"rdma\" or \"prefer_rdma\"", text);
 }
 
-static void
-check_format(const char *text)
+/* A setting as the server would read it from the host's file.  Exits on failure. */
+static char *
+host_setting(const char *postgres, const char *name)
 {
-	if (strcmp(text, "n") != 0 && strcmp(text, "nvwal") != 0 && strcmp(text, "p") != 0 &&
-		strcmp(text, "plain") != 0)
-		pg_fatal("a standby cannot be built in format \"%s\"", text);
+	const char *file = standby.host_file;
+
+	/* The server wants a data directory.  This one has no postgresql.auto.conf. */
+	NvwalSetting options[] = {
+		{.name = "config_file", .value = unconstify(char *, file)},
+		{.name = "data_directory", .value = "/dev"},
+	};
+	NvwalError err;
+	char *value;
+
+	if (access(file, R_OK) != 0)
+		pg_fatal("could not read file \"%s\": %m", file);
+	value = NvwalAskServer(postgres, &(NvwalConfig){options, lengthof(options)}, name, &err);
+	if (value != NULL)
+		return value;
+	NvwalLogError(&err);
+	pg_fatal("could not read the settings in file \"%s\"", file);
 }
 
-/* Note what concerns us too.  Returns false if pg_basebackup is not to see it. */
-static bool
-take_option(Arguments *arguments, int option, char *value)
+/*
+ * Act as if the host's settings had been given as options.  pg_rewind copies the
+ * configuration files in a data directory from one host to another, so a cluster
+ * manager needs a host's ring and address kept elsewhere.
+ */
+static void
+take_host_file(NvwalOptions *ring)
 {
+	const char *postgres = FindProgram("postgres");
+	char *path;
+
+	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || standby.transport != NULL)
+		pg_fatal("--nvwal-settings cannot be combined with --nvwal-path, --nvwal-size, "
+				 "--nvwal-emulate or --nvwal-transport");
+	path = host_setting(postgres, "nvwal_path");
+	if (path[0] == '\0')
+		pg_fatal("file \"%s\" does not set nvwal_path", standby.host_file);
+	NvwalParseOption(ring, NVWAL_OPTION_PATH, path);
+	NvwalParseOption(ring, NVWAL_OPTION_SIZE, host_setting(postgres, "nvwal_size"));
+	standby.transport = parse_transport(host_setting(postgres, "nvwal_transport"));
+	ring->emulate = strcmp(host_setting(postgres, "nvwal_emulate"), "on") == 0;
+}
+
+static void
+finish_options(NvwalOptions *ring, bool has_directory)
+{
+	if (standby.host_file != NULL)
+		take_host_file(ring);
+	if (standby.transport == NULL)
+		standby.transport = "tcp";
+	if (has_directory && ring->path != NULL)
+		return;
+	pg_log_error(has_directory ? "no ring given with --nvwal-path or --nvwal-settings"
+							   : "no data directory given with -D");
+	pg_log_error_hint("Try \"%s --help\" for more information.", progname);
+	exit(1);
+}
+
+/* Anyone can read a command line, and a connection string may hold a password. */
+static char *
+conceal(char *argument)
+{
+	char *copy = pg_strdup(argument);
+
+	memset(argument, 'x', strlen(argument));
+	return copy;
+}
+
+/* NvwalBackupExtension's take_option() */
+bool
+TakeOption(int option, const char *name, NvwalOptions *ring)
+{
+	static bool has_directory;
+
+	if (option == 'D' || option == OPTION_HOST_FILE || strcmp(name, "waldir") == 0)
+		optarg = NvwalExpandHome(optarg);
 	switch (option)
 	{
 		case OPTION_TRANSPORT:
-			arguments->transport = parse_transport(value);
-			return false;
+			standby.transport = parse_transport(optarg);
+			return true;
 		case OPTION_HOST_FILE:
-			arguments->host_file = value;
-			return false;
+			standby.host_file = optarg;
+			return true;
 		case OPTION_IGNORED:
-			return false;
+			return true;
 		case 'F':
-			check_format(value);
+			if (strcmp(optarg, "n") != 0 && strcmp(optarg, "nvwal") != 0 &&
+				strcmp(optarg, "p") != 0 && strcmp(optarg, "plain") != 0)
+				pg_fatal("a standby cannot be built in format \"%s\"", optarg);
+			optarg = "nvwal";
 			return false;
 		case 't':
-			if (strcmp(value, "client") != 0)
-				pg_fatal("a standby is built on this host, and not in target \"%s\"", value);
+			if (strcmp(optarg, "client") != 0)
+				pg_fatal("a standby is built on this host, and not in target \"%s\"", optarg);
 			return false;
-		case 'X':
-			arguments->has_wal = strcmp(value, "n") != 0 && strcmp(value, "none") != 0;
-			break;
 		case 'd':
-			connection_string = value;
+			optarg = conceal(optarg);
 			return false;
-		case 'w':
-		case 'W':
-			dbgetpassword = option == 'W' ? 1 : -1;
-			return false;
-		case 'h':
-			dbhost = value;
-			break;
-		case 'p':
-			dbport = value;
-			break;
-		case 'U':
-			dbuser = value;
-			break;
 		case 'D':
-			arguments->data_directory = value;
-			break;
-		case 'S':
-			arguments->slot = value;
-			break;
-		case 'C':
-			arguments->create_slot = true;
-			break;
-		case 'n':
-			arguments->keep_directories = true;
-			break;
-		case 'P':
-			arguments->progress = true;
-			break;
-		case OPTION_NO_MANIFEST:
-			arguments->manifest = false;
-			break;
-		case '?':
-			suggest_help();
+			has_directory = optarg[0] != '\0';
+			return false;
+		case -1:
+			/* A stray word is the likelier mistake, and pg_basebackup names it. */
+			if (optind == standby.argc)
+			{
+				finish_options(ring, has_directory);
+				pg_logging_init(BACKUP_PROGRAM);
+			}
+			return false;
 		default:
-			NvwalParseOption(&arguments->ring, option, value);
+			return false;
 	}
-	return true;
-}
-
-static void
-handle_option(Arguments *arguments, int option, char *value)
-{
-	if (option == 'D' || option == OPTION_WALDIR || option == OPTION_HOST_FILE)
-		value = NvwalExpandHome(value);
-	if (take_option(arguments, option, value))
-		pass_on_option(arguments, option, value);
-}
-
-/* Act as if the host's settings had been given as options. */
-static void
-take_host_file(Arguments *arguments, const char *postgres)
-{
-	const NvwalOptions *ring = &arguments->ring;
-	const char *file = arguments->host_file;
-	char *path;
-
-	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || arguments->transport != NULL)
-		pg_fatal("--nvwal-settings cannot be combined with --nvwal-path, --nvwal-size, "
-				 "--nvwal-emulate or --nvwal-transport");
-	path = HostSetting(postgres, file, "nvwal_path");
-	if (path[0] == '\0')
-		pg_fatal("file \"%s\" does not set nvwal_path", file);
-	handle_option(arguments, NVWAL_OPTION_PATH, path);
-	handle_option(arguments, NVWAL_OPTION_SIZE, HostSetting(postgres, file, "nvwal_size"));
-	handle_option(arguments, OPTION_TRANSPORT, HostSetting(postgres, file, "nvwal_transport"));
-	if (strcmp(HostSetting(postgres, file, "nvwal_emulate"), "on") == 0)
-		handle_option(arguments, NVWAL_OPTION_EMULATE, NULL);
-}
-
-/* Exits if the command line is wrong, or asks for help. */
-void
-ParseArguments(int argc, char **argv, Arguments *arguments)
-{
-	bool can_show_progress = isatty(STDERR_FILENO);
-	int option;
-
-	handle_help_version_opts(argc, argv, progname, usage);
-
-	*arguments = (Arguments){.manifest = true, .has_wal = true};
-	arguments->backup_command = pg_malloc0(2 * sizeof(char *));
-	pass_on(arguments, "--format=nvwal");
-	pass_on(arguments, "--write-recovery-conf");
-	pass_on(arguments, "--no-password");
-
-	while ((option = getopt_long(argc, argv, SHORT_OPTIONS, long_options, NULL)) != -1)
-	{
-		handle_option(arguments, option, optarg);
-		if (option == OPTION_NO_ESTIMATE_SIZE)
-			can_show_progress = false;
-	}
-	if (can_show_progress)
-		handle_option(arguments, 'P', NULL);
-	if (arguments->host_file != NULL)
-		take_host_file(arguments, FindProgram(argv[0], "postgres"));
-	if (arguments->transport == NULL)
-		arguments->transport = "tcp";
-
-	if (optind < argc)
-		pg_log_error("too many command-line arguments (first is \"%s\")", argv[optind]);
-	else if (arguments->data_directory == NULL || arguments->data_directory[0] == '\0')
-		pg_log_error("no data directory given with -D");
-	else if (arguments->ring.path == NULL)
-		pg_log_error("no ring given with --nvwal-path or --nvwal-settings");
-	else
-		return;
-	suggest_help();
 }

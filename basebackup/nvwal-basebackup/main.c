@@ -2,139 +2,204 @@
  * main.c
  *	  nvwal-basebackup: a standby that is ready to start, in one command.
  *
- * It checks the source, runs pg_basebackup --format=nvwal, completes the
- * configuration and runs pg_verifybackup.  If any of that fails, it removes
- * whatever pg_basebackup has noted on their shared undo list.
+ * This is pg_basebackup --format=nvwal, linked with a step before the copy and two
+ * after it.  pg_basebackup's parser reads the command line, and then calls
+ * build_standby().  The copy runs in a child process, so that whatever kills that,
+ * somebody is left to clean up.
  */
 #include "postgres_fe.h"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "basebackup/hooks.h"
-#include "basebackup/nvwal-basebackup/checks.h"
-#include "basebackup/nvwal-basebackup/child.h"
-#include "basebackup/nvwal-basebackup/hostfile.h"
 #include "basebackup/nvwal-basebackup/standby.h"
 #include "basebackup/undo.h"
 #include "common/logging.h"
 #include "core/frontend/signals.h"
-#include "fe_utils/string_utils.h"
+#include "fe_utils/option_utils.h"
 #include "streamutil.h"
 
 /* --help lists these.  Any other failure is 1. */
 #define EXIT_NOT_VERIFIED 2
 #define EXIT_NOT_CLEANED_UP 3
 
-static Arguments arguments;
-static bool succeeded;
+Standby standby;
+
+static bool must_clean_up;
+static volatile sig_atomic_t child;
+static volatile sig_atomic_t interrupted_by;
+
+/* The path of a program that was installed with us. */
+char *
+FindProgram(const char *name)
+{
+	char *version = psprintf("%s (PostgreSQL) %s\n", name, PG_VERSION);
+	char path[MAXPGPATH];
+
+	if (find_other_exec(standby.argv0, name, version, path) != 0)
+		pg_fatal("program \"%s\" of PostgreSQL %s is not in the same directory as \"%s\"", name,
+				 PG_VERSION, standby.argv0);
+	pg_free(version);
+	return pg_strdup(path);
+}
+
+/* A second signal is for a child that is stuck. */
+static void
+interrupt(int signal_number)
+{
+	int saved_errno = errno;
+
+	if (child > 0)
+		kill(child, interrupted_by == 0 ? SIGTERM : SIGKILL);
+	interrupted_by = signal_number;
+	errno = saved_errno;
+}
 
 static void
 clean_up(void)
 {
-	if (succeeded)
+	if (!must_clean_up)
 		return;
-	if (!NvwalUndo(arguments.keep_directories))
+	if (!NvwalUndo(standby.backup.keep_directories))
 		_exit(EXIT_NOT_CLEANED_UP);
-	if (InterruptingSignal() != 0)
-		NvwalDieOf(InterruptingSignal());
+	if (interrupted_by != 0)
+		NvwalDieOf(interrupted_by);
 }
 
-/* Append the options that are set: all of them, or only the one named. */
+/* From now on, a signal only makes await_child() fail, and any exit undoes the backup. */
 static void
-append_options(PQExpBuffer conninfo, PQconninfoOption *options, const char *only)
+begin_to_supervise(void)
 {
-	if (options == NULL)
-		pg_fatal("out of memory");
-	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
-	{
-		if (option->val == NULL || (only != NULL && strcmp(option->keyword, only) != 0))
-			continue;
-		appendPQExpBuffer(conninfo, " %s=", option->keyword);
-		appendConnStrVal(conninfo, option->val);
-	}
-	PQconninfoFree(options);
+	NvwalUndoBegin();
+	must_clean_up = true;
+	atexit(clean_up);
+
+	/* Inherit our children's orphans, so that we can wait for them too. */
+	(void) prctl(PR_SET_CHILD_SUBREAPER, 1);
+	pqsignal(SIGCHLD, SIG_DFL);
+	NvwalCatchInterrupts(interrupt);
 }
 
-/* Give pg_basebackup our connection string, and any password that was typed. */
-static void
-share_connection(PGconn *source)
+/* Returns true in the child.  Signals are held back until the handler knows whom to pass them to.
+ */
+static bool
+become_child(const char *name)
 {
-	PQExpBuffer conninfo = createPQExpBuffer();
+	pid_t parent = getpid();
+	sigset_t all;
+	sigset_t before;
 
-	if (connection_string != NULL)
-		append_options(conninfo, PQconninfoParse(connection_string, NULL), NULL);
-	append_options(conninfo, PQconninfo(source), "password");
-	if (PQExpBufferBroken(conninfo) || setenv(NVWAL_CONNINFO_VARIABLE, conninfo->data, 1) != 0)
-		pg_fatal("out of memory");
-	destroyPQExpBuffer(conninfo);
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	fflush(NULL);
+	child = interrupted_by == 0 ? fork() : -1;
+	if (child < 0 && interrupted_by == 0)
+		pg_log_error("could not run \"%s\": %m", name);
+	if (child == 0)
+	{
+		must_clean_up = false;
+		NvwalCatchInterrupts(SIG_DFL);
+		NvwalDieWithParent(parent, SIGTERM);
+	}
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return child == 0;
 }
 
-/* It hangs up, to leave the walsender to the backup. */
-static Inheritance
-consult_source(void)
+/* Wait until it and all its descendants are gone.  If it has failed, the reason has been printed.
+ */
+static bool
+await_child(const char *name)
 {
-	PGconn *source = GetConnection();
-	Inheritance inheritance;
+	int status = 0;
 
-	if (source == NULL)
-	{
-		pg_log_error_hint("The source must be running, and its pg_hba.conf must admit a role with "
-						  "REPLICATION to the database \"replication\".");
-		exit(1);
-	}
-	CheckStandby(source, &arguments);
-	inheritance = AskForInheritance(source);
-	share_connection(source);
-	PQfinish(source);
-	return inheritance;
+	if (child < 0)
+		return false;
+	if (waitpid(child, &status, 0) < 0)
+		pg_fatal("could not wait for \"%s\": %m", name);
+	child = 0;
+	while (wait(NULL) > 0)
+		;
+
+	if (WIFSIGNALED(status) && interrupted_by == 0)
+		pg_log_error("%s failed: %s", name, wait_result_to_str(status));
+	return status == 0 && interrupted_by == 0;
 }
 
 static bool
-verify(const char *pg_verifybackup)
+verify(const char *program)
 {
-	/* It passes the path on through a shell, so give it one that needs no quoting. */
-	const char *command[] = {pg_verifybackup, arguments.progress ? "--progress" : "--quiet", ".",
-							 arguments.has_wal ? NULL : "--no-parse-wal", NULL};
-
-	if (RunChild(command, arguments.data_directory))
+	if (become_child(program))
+	{
+		/* It passes the path on through a shell, so give it one that needs no quoting. */
+		if (chdir(standby.backup.data_directory) == 0)
+			execl(program, program, *standby.backup.progress ? "--progress" : "--quiet", ".",
+				  standby.backup.has_wal ? NULL : "--no-parse-wal", NULL);
+		pg_log_error("could not run \"%s\": %m", program);
+		_exit(1);
+	}
+	if (await_child(program))
 		return true;
-	pg_log_error(InterruptingSignal() != 0 ? "interrupted" : "the copy failed verification");
+	pg_log_error(interrupted_by != 0 ? "interrupted" : "the copy failed verification");
 	return false;
+}
+
+/* NvwalBackupExtension's begin().  Only the child that is to make the copy returns. */
+static void
+build_standby(const NvwalBackupRequest *request)
+{
+	const char *pg_verifybackup;
+	const char *pg_ctl;
+
+	pg_logging_init(standby.argv0);
+	standby.backup = *request;
+	*request->progress |= request->estimates_size && isatty(STDERR_FILENO);
+
+	/* 1. Whatever can be foreseen fails before anything is made. */
+	pg_verifybackup = FindProgram("pg_verifybackup");
+	pg_ctl = FindProgram("pg_ctl");
+	ConsultSource();
+
+	/* 2. The copy.  streamutil.c remembers a password that was typed. */
+	begin_to_supervise();
+	if (become_child(BACKUP_PROGRAM))
+	{
+		pg_logging_init(BACKUP_PROGRAM);
+		progname = BACKUP_PROGRAM;
+		dbgetpassword = -1;
+		return;
+	}
+	if (!await_child(BACKUP_PROGRAM))
+		exit(1);
+
+	/* 3. The settings, which depend on the copied files. */
+	ConfigureStandby();
+
+	/* 4. Verification is last, so that it sees what the server will. */
+	if (!request->manifest)
+		pg_log_warning("the copy has no manifest, and was not verified");
+	else if (!verify(pg_verifybackup))
+		exit(EXIT_NOT_VERIFIED);
+
+	must_clean_up = false;
+	PrintHowToStart(pg_ctl);
+	exit(0);
 }
 
 int
 main(int argc, char **argv)
 {
-	const char *pg_verifybackup;
-	const char *pg_ctl;
-	Inheritance inheritance;
+	static const NvwalBackupExtension extension = {StandbyOptions, TakeOption, build_standby};
+	char **words = pg_malloc0_array(char *, argc + 3);
 
-	pg_logging_init(argv[0]);
-	progname = get_progname(argv[0]);
-	set_pglocale_pgservice(argv[0], PG_TEXTDOMAIN("pg_basebackup"));
-	ParseArguments(argc, argv, &arguments);
+	handle_help_version_opts(argc, argv, get_progname(argv[0]), PrintUsage);
+	words[standby.argc++] = argv[0];
+	words[standby.argc++] = "--format=nvwal";
+	words[standby.argc++] = "--write-recovery-conf";
+	for (int i = 1; i < argc; i++)
+		words[standby.argc++] = argv[i];
+	standby.argv0 = argv[0];
 
-	arguments.backup_command[0] = FindProgram(argv[0], "pg_basebackup");
-	pg_verifybackup = FindProgram(argv[0], "pg_verifybackup");
-	pg_ctl = FindProgram(argv[0], "pg_ctl");
-	inheritance = consult_source();
-
-	NvwalUndoBegin();
-	NvwalUndoShare();
-	atexit(clean_up);
-	SuperviseChildren();
-
-	if (!RunChild(arguments.backup_command, NULL))
-		exit(1);
-	ConfigureStandby(&arguments, &inheritance);
-	if (arguments.host_file != NULL)
-		DeferToHostFile(arguments.data_directory);
-	if (!arguments.manifest)
-		pg_log_warning("the copy has no manifest, and was not verified");
-	else if (!verify(pg_verifybackup))
-		exit(EXIT_NOT_VERIFIED);
-
-	succeeded = true;
-	PrintHowToStart(pg_ctl, &arguments);
-	return 0;
+	NvwalBackupExtendedBy = &extension;
+	return NvwalBackupMain(standby.argc, words);
 }

@@ -1,8 +1,10 @@
 /*
  * standby.c
- *	  Turning a finished copy into a standby that is ready to start.
+ *	  Whether the standby will be able to follow its source, and its settings for that.
  *
- * pg_basebackup writes standby.signal, primary_conninfo and the ring's settings.
+ * The rest is pg_basebackup's: it checks directories, room and the ring's medium
+ * before it copies anything, and writes standby.signal, primary_conninfo and the
+ * ring's settings.
  */
 #include "postgres_fe.h"
 
@@ -13,27 +15,168 @@
 #include "basebackup/source.h"
 #include "common/file_perm.h"
 #include "common/logging.h"
+#include "core/frontend/report.h"
 #include "core/frontend/settings.h"
 #include "fe_utils/string_utils.h"
+#include "streamutil.h"
+
+#define RDMA_DEVICES "/sys/class/infiniband"
+
+static void
+check_owner(const char *data_directory)
+{
+	struct stat st;
+
+	if (geteuid() == 0)
+	{
+		pg_log_warning("the server cannot run as root");
+		pg_log_warning_hint("Give the directories and the ring to the server's user afterwards.");
+	}
+	else if (stat(data_directory, &st) == 0 && st.st_uid != geteuid())
+	{
+		pg_log_error("directory \"%s\" belongs to another user", data_directory);
+		pg_log_error_hint("The server's user must own it, and should run this command.");
+		exit(1);
+	}
+}
+
+static bool
+slot_exists(PGconn *source, const char *name)
+{
+	PQExpBuffer command = createPQExpBuffer();
+	PGresult *result;
+	bool exists;
+
+	appendPQExpBufferStr(command, "READ_REPLICATION_SLOT ");
+	AppendQuotedIdentifier(command, name);
+	result = PQexec(source, command->data);
+	if (PQresultStatus(result) != PGRES_TUPLES_OK || PQntuples(result) != 1)
+		pg_fatal("cannot use replication slot \"%s\": %s", name, PQerrorMessage(source));
+	exists = !PQgetisnull(result, 0, 0);
+	PQclear(result);
+	destroyPQExpBuffer(command);
+	return exists;
+}
+
+static void
+check_slot(PGconn *source, const char *name, bool create)
+{
+	if (slot_exists(source, name) != create)
+		return;
+	pg_log_error("replication slot \"%s\" %s", name, create ? "already exists" : "does not exist");
+	pg_log_error_hint(create ? "Choose another name, or leave out --create-slot to use this slot."
+							 : "Add --create-slot to create it.");
+	exit(1);
+}
+
+/* Why the standby could not use RDMA, or NULL if nothing is known against it. */
+static const char *
+rdma_obstacle(PGconn *source, const char **remedy)
+{
+	char *address = NvwalSourceSetting(source, "nvwal_rdma_listen");
+	const char *obstacle = NULL;
+
+	if (address == NULL)
+	{
+		obstacle = "the source is PostgreSQL without nvwal";
+		*remedy = "Run nvwal there";
+	}
+	else if (address[0] == '\0')
+	{
+		obstacle = "the source does not offer it";
+		*remedy = "Set nvwal_rdma_listen there and restart it";
+	}
+	else if (pg_check_dir(RDMA_DEVICES) <= 1)
+	{
+		obstacle = "this host has no RDMA device";
+		*remedy = "Set one up, so that \"rdma link\" shows it";
+	}
+	pg_free(address);
+	return obstacle;
+}
+
+static void
+check_transport(PGconn *source, const char *transport)
+{
+	const char *remedy;
+	const char *obstacle = strcmp(transport, "tcp") != 0 ? rdma_obstacle(source, &remedy) : NULL;
+
+	if (obstacle == NULL)
+		return;
+	if (strcmp(transport, "prefer_rdma") == 0)
+	{
+		pg_log_warning("the standby will use TCP instead of RDMA: %s", obstacle);
+		return;
+	}
+	pg_log_error("the standby could not use RDMA: %s", obstacle);
+	pg_log_error_hint("%s, or choose --nvwal-transport=tcp or prefer_rdma.", remedy);
+	exit(1);
+}
 
 /* What the source runs with, which may come from files that a backup does not copy. */
-Inheritance
-AskForInheritance(PGconn *source)
+static void
+ask_for_inheritance(PGconn *source)
 {
 	const char *in_hot_standby = PQparameterStatus(source, "in_hot_standby");
-	Inheritance inheritance = {
-		.from_primary = in_hot_standby == NULL || strcmp(in_hot_standby, "on") != 0,
-	};
 	const char *name;
 
+	standby.from_primary = in_hot_standby == NULL || strcmp(in_hot_standby, "on") != 0;
 	for (size_t i = 0; (name = NvwalLeftoverName(i)) != NULL; i++)
 	{
 		NvwalSetting setting = {.name = pg_strdup(name), .value = NvwalSourceSetting(source, name)};
 
 		if (setting.value != NULL)
-			NvwalAddToConfig(&inheritance.config, &setting);
+			NvwalAddToConfig(&standby.inherited, &setting);
 	}
-	return inheritance;
+}
+
+/* Exit unless the standby can follow.  This hangs up, to leave the walsender to the backup. */
+void
+ConsultSource(void)
+{
+	PGconn *source = GetConnection();
+
+	if (source == NULL)
+	{
+		pg_log_error_hint("The source must be running, and its pg_hba.conf must admit a role with "
+						  "REPLICATION to the database \"replication\".");
+		exit(1);
+	}
+	NvwalCheckSource(source);
+	check_owner(standby.backup.data_directory);
+	if (standby.backup.slot != NULL)
+		check_slot(source, standby.backup.slot, standby.backup.create_slot);
+	check_transport(source, standby.transport);
+	ask_for_inheritance(source);
+	PQfinish(source);
+}
+
+static bool
+is_host_setting(const NvwalSetting *setting, const void *unused)
+{
+	static const char *const names[] = {"nvwal_path",		 "nvwal_size",
+										"nvwal_emulate",	 "nvwal_transport",
+										"nvwal_rdma_listen", "nvwal_rdma_direct_write"};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (pg_strcasecmp(setting->name, names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Take out of postgresql.auto.conf whatever would override the host's file. */
+static void
+defer_to_host_file(const char *data_directory)
+{
+	char *path = psprintf("%s/postgresql.auto.conf", data_directory);
+	StringInfo kept = makeStringInfo();
+	NvwalError err;
+
+	if (!NvwalReadLinesExcept(path, is_host_setting, NULL, kept, &err))
+		NvwalFatal(&err);
+	NvwalReplaceSettings(data_directory, kept);
 }
 
 /* The copied files may have been edited since the source started, and they count. */
@@ -50,19 +193,21 @@ read_copied_settings(const char *data_directory, NvwalConfig *config)
 
 /* Set the transport, and end inherited settings that are true only of the source. */
 void
-ConfigureStandby(const Arguments *arguments, Inheritance *inheritance)
+ConfigureStandby(void)
 {
-	const char *data_directory = arguments->data_directory;
+	const char *data_directory = standby.backup.data_directory;
 	StringInfo settings = makeStringInfo();
 
-	NvwalAddSetting(settings, "nvwal_transport", arguments->transport);
+	NvwalAddSetting(settings, "nvwal_transport", standby.transport);
 	NvwalAddSetting(settings, "nvwal_rdma_listen", "");
 	NvwalAddSetting(settings, "nvwal_rdma_direct_write", "off");
-	if (arguments->slot == NULL)
+	if (standby.backup.slot == NULL)
 		NvwalAddSetting(settings, "primary_slot_name", "");
-	read_copied_settings(data_directory, &inheritance->config);
-	NvwalClearLeftovers(&inheritance->config, inheritance->from_primary, settings);
+	read_copied_settings(data_directory, &standby.inherited);
+	NvwalClearLeftovers(&standby.inherited, standby.from_primary, settings);
 	NvwalWriteSettings(data_directory, settings);
+	if (standby.host_file != NULL)
+		defer_to_host_file(data_directory);
 
 	/* The server refuses the permissions that mkdir usually gives. */
 	if (chmod(data_directory, pg_dir_create_mode) != 0)
@@ -70,9 +215,9 @@ ConfigureStandby(const Arguments *arguments, Inheritance *inheritance)
 }
 
 void
-PrintHowToStart(const char *pg_ctl, const Arguments *arguments)
+PrintHowToStart(const char *pg_ctl)
 {
-	const char *data_directory = arguments->data_directory;
+	const char *data_directory = standby.backup.data_directory;
 	char *configuration = psprintf("%s/postgresql.conf", data_directory);
 	PQExpBuffer command = createPQExpBuffer();
 
@@ -82,8 +227,8 @@ PrintHowToStart(const char *pg_ctl, const Arguments *arguments)
 		pg_log_warning_hint(
 			"Give the standby a postgresql.conf and a pg_hba.conf before you start it.");
 	}
-	if (arguments->host_file != NULL)
-		printf("The standby's postgresql.conf has to include \"%s\".\n", arguments->host_file);
+	if (standby.host_file != NULL)
+		printf("The standby's postgresql.conf has to include \"%s\".\n", standby.host_file);
 	appendShellStringNoError(command, pg_ctl);
 	appendPQExpBufferStr(command, " -D ");
 	appendShellStringNoError(command, data_directory);

@@ -1,23 +1,43 @@
 /*
  * standby.h
- *	  Turning a finished copy into a standby that is ready to start.
+ *	  The standby that nvwal-basebackup builds.
  */
-#ifndef NVWAL_STANDBY_H
-#define NVWAL_STANDBY_H
+#ifndef NVWAL_BASEBACKUP_STANDBY_H
+#define NVWAL_BASEBACKUP_STANDBY_H
 
-#include "basebackup/nvwal-basebackup/arguments.h"
+#include "basebackup/hooks.h"
 #include "core/ring/config.h"
-#include "libpq-fe.h"
 
-/* The source's settings for recovery */
-typedef struct Inheritance
+/* Its checks and its copy keep their name, in messages and in pg_stat_replication. */
+#define BACKUP_PROGRAM "pg_basebackup"
+
+typedef struct Standby
 {
-	NvwalConfig config;
+	/* From the command line */
+	int argc;
+	const char *argv0;
+	const char *transport;
+	const char *host_file; /* --nvwal-settings, or NULL */
+	NvwalBackupRequest backup;
+
+	/* From the source */
+	NvwalConfig inherited; /* its settings for recovery */
 	bool from_primary;
-} Inheritance;
+} Standby;
 
-extern Inheritance AskForInheritance(PGconn *source);
-extern void ConfigureStandby(const Arguments *arguments, Inheritance *inheritance);
-extern void PrintHowToStart(const char *pg_ctl, const Arguments *arguments);
+extern Standby standby;
 
-#endif /* NVWAL_STANDBY_H */
+/* arguments.c */
+extern const struct option StandbyOptions[];
+extern void PrintUsage(const char *name);
+extern bool TakeOption(int option, const char *name, NvwalOptions *ring);
+
+/* standby.c */
+extern void ConsultSource(void);
+extern void ConfigureStandby(void);
+extern void PrintHowToStart(const char *pg_ctl);
+
+/* main.c */
+extern char *FindProgram(const char *name);
+
+#endif /* NVWAL_BASEBACKUP_STANDBY_H */

@@ -29,7 +29,8 @@ PROGRAM_nvwalctl := $(call sources,tools/nvwalctl/*.c tools/nvwalctl/*/*.c)
 POSTGRES_nvwalctl := $(top_builddir)/src/bin/pg_waldump/xlogreader.o \
 	$(top_builddir)/src/bin/pg_rewind/timeline.o
 PROGRAM_nvwal-basebackup := $(call sources,basebackup/nvwal-basebackup/*.c)
-POSTGRES_nvwal-basebackup := $(top_builddir)/src/bin/pg_basebackup/streamutil.o
+POSTGRES_nvwal-basebackup := client/pg_basebackup.o $(addprefix $(top_builddir)/src/bin/pg_basebackup/, \
+	astreamer_inject.o receivelog.o streamutil.o walmethods.o)
 PROGRAM_nvwal-receivewal := $(call sources,walrecv/nvwal-receivewal/*.c)
 POSTGRES_nvwal-receivewal := $(addprefix $(top_builddir)/src/bin/pg_basebackup/, \
 	receivelog.o streamutil.o walmethods.o) $(top_builddir)/src/bin/pg_waldump/xlogreader.o
@@ -51,6 +52,12 @@ $(1)/%.o: $(NVWAL_ROOT)/%.c
 -include $(patsubst %.o,%.d,$(call objects,$(1),$(SOURCES_$(1))))
 endef
 $(foreach kind,$(KINDS),$(eval $(call compile_rule,$(kind))))
+
+# nvwal-basebackup contains pg_basebackup, and has a main() of its own.
+client/pg_basebackup.o: $(top_srcdir)/src/bin/pg_basebackup/pg_basebackup.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -Dmain=NvwalBackupMain -MMD -MP -c $< -o $@
+-include client/pg_basebackup.d
 
 libraries: nvwal_server.o libnvwal_client.a
 
