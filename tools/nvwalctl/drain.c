@@ -20,38 +20,45 @@
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
 
-/* Will the archiver want a standby's segments? */
-static bool archive_always;
+/* NvwalSegments gives its callbacks no argument of ours. */
+static const Directory *being_drained;
 
 /*
- * Set a full segment's archive status, as the server would have.  Without one, it
- * would be archived only when a checkpoint wanted to remove it, after later ones.
- * A server that does not archive ignores ".ready".
+ * Set a finished file's archive status as the server would have: a primary archives
+ * its WAL, and a standby only if told to.  Without one, a segment would be archived
+ * only when a checkpoint wanted to remove it, after later ones.  A server that does
+ * not archive ignores ".ready", so in doubt that is the side that loses nothing.
  */
+bool
+SetArchiveStatus(const Directory *directory, const char *name, bool primary, NvwalError *err)
+{
+	bool wanted = primary || !directory->config_complete ||
+		pg_strcasecmp(NvwalConfigValue(&directory->config, "archive_mode"), "always") == 0;
+	char ready[MAXPGPATH];
+	char done[MAXPGPATH];
+
+	snprintf(ready, sizeof(ready), "%s/archive_status/%s.ready", directory->wal_path, name);
+	snprintf(done, sizeof(done), "%s/archive_status/%s.done", directory->wal_path, name);
+	return access(ready, F_OK) == 0 || access(done, F_OK) == 0 ||
+		NvwalCreateFile(wanted ? ready : done, NULL, 0, err);
+}
+
 static void
-set_archive_status(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno,
-				   bool primary)
+segment_finished(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, bool primary)
 {
 	char name[MAXFNAMELEN];
-	char *ready;
-	char *done;
 	NvwalError err;
 
 	XLogFileName(name, timeline, segno, segments->segment_size);
-	ready = psprintf("%s/archive_status/%s.ready", segments->directory, name);
-	done = psprintf("%s/archive_status/%s.done", segments->directory, name);
-	if (access(ready, F_OK) != 0 && access(done, F_OK) != 0 &&
-		!NvwalCreateFile(primary || archive_always ? ready : done, NULL, 0, &err))
+	if (!SetArchiveStatus(being_drained, name, primary, &err))
 		pg_log_warning("%s", err.message);
 }
 
 static void
 act_as_server(const Directory *directory, NvwalSegments *segments)
 {
-	/* If we cannot tell, ".ready" is the side that loses nothing. */
-	archive_always = !directory->config_complete ||
-		pg_strcasecmp(NvwalConfigValue(&directory->config, "archive_mode"), "always") == 0;
-	segments->finished = set_archive_status;
+	being_drained = directory;
+	segments->finished = segment_finished;
 	segments->was_removed = NvwalSegmentWasRemoved;
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "core/ring/files.h"
+#include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/fill.h"
 
@@ -62,23 +63,6 @@ RequireFollowable(const Directory *directory, const Survey *survey)
 	}
 }
 
-/* As the server does: a primary archives its WAL, and a standby only if told to. */
-static void
-set_archive_status(const Directory *directory, const Survey *survey, const char *name)
-{
-	bool wanted = !survey->standby || !directory->config_complete ||
-		pg_strcasecmp(NvwalConfigValue(&directory->config, "archive_mode"), "always") == 0;
-	char ready[MAXPGPATH];
-	char done[MAXPGPATH];
-	NvwalError err;
-
-	snprintf(ready, sizeof(ready), "%s/archive_status/%s.ready", directory->wal_path, name);
-	snprintf(done, sizeof(done), "%s/archive_status/%s.done", directory->wal_path, name);
-	if (access(ready, F_OK) != 0 && access(done, F_OK) != 0 &&
-		!NvwalCreateFile(wanted ? ready : done, NULL, 0, &err))
-		Fail(&err);
-}
-
 static void
 write_history_files(const Directory *directory, const Survey *survey)
 {
@@ -87,16 +71,14 @@ write_history_files(const Directory *directory, const Survey *survey)
 	for (TimeLineID timeline = first_new_timeline(survey); timeline <= last; timeline++)
 	{
 		const char *text = find_history_file(survey, timeline);
-		char name[MAXFNAMELEN];
+		const char *name = HistoryFileName(timeline);
 		NvwalError err;
 
-		if (text == NULL)
-			continue;
-		TLHistoryFileName(name, timeline);
-		if (!NvwalCreateFile(psprintf("%s/%s", directory->wal_path, name), text, strlen(text),
-							 &err))
+		if (text != NULL &&
+			(!NvwalCreateFile(psprintf("%s/%s", directory->wal_path, name), text, strlen(text),
+							  &err) ||
+			 !SetArchiveStatus(directory, name, !survey->standby, &err)))
 			Fail(&err);
-		set_archive_status(directory, survey, name);
 	}
 }
 
@@ -218,8 +200,9 @@ finish_segments(const Directory *directory, const Survey *survey)
 		if (fd < 0 || !files.sync(fd, path, &err))
 			Fail(&err);
 		close(fd);
-		if (end % size == 0)
-			set_archive_status(directory, survey, last_dir_separator(path) + 1);
+		if (end % size == 0 &&
+			!SetArchiveStatus(directory, last_dir_separator(path) + 1, !survey->standby, &err))
+			Fail(&err);
 	}
 }
 

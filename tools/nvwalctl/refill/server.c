@@ -9,8 +9,8 @@
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
+#include "tools/nvwalctl/connection.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/link.h"
 #include "tools/nvwalctl/refill/source.h"
 
 #define UNDEFINED_FILE "58P01"
@@ -28,18 +28,6 @@ typedef struct Server
 	TimeLineID timeline;
 	XLogRecPtr end; /* of what it will send */
 } Server;
-
-static XLogRecPtr
-parse_lsn(const char *text)
-{
-	char *rest;
-	uint64 high;
-
-	if (text == NULL)
-		return InvalidXLogRecPtr;
-	high = strtoul(text, &rest, 16);
-	return *rest == '/' ? high << 32 | strtoul(rest + 1, NULL, 16) : InvalidXLogRecPtr;
-}
 
 /* A status update that claims nothing keeps wal_sender_timeout away. */
 static void
@@ -144,7 +132,7 @@ identify(Source *source)
 		LinkFailed(&server->link);
 	RequireSameCluster(source, strtou64(PQgetvalue(result, 0, 0), NULL, 10));
 	server->timeline = strtoul(PQgetvalue(result, 0, 1), NULL, 10);
-	server->end = parse_lsn(PQgetvalue(result, 0, 2));
+	server->end = LsnFromText(PQgetvalue(result, 0, 2));
 	PQclear(result);
 }
 
@@ -173,7 +161,7 @@ received_by_status(const char *status)
 	static const char key[] = "\"received\": \"";
 	const char *received = status != NULL ? strstr(status, key) : NULL;
 
-	return received != NULL ? parse_lsn(received + strlen(key)) : InvalidXLogRecPtr;
+	return received != NULL ? LsnFromText(received + strlen(key)) : InvalidXLogRecPtr;
 }
 
 /*
@@ -184,7 +172,7 @@ received_by_status(const char *status)
 static XLogRecPtr
 received_by_sql(const Link *sql)
 {
-	return parse_lsn(
+	return LsnFromText(
 		AskFor(sql,
 			   "SELECT CASE WHEN EXISTS (SELECT FROM pg_catalog.pg_stat_activity"
 			   " WHERE backend_type = 'startup' AND wait_event = 'RecoveryRetrieveRetryInterval')"

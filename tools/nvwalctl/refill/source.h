@@ -12,7 +12,7 @@
 #include "access/xlogreader.h"
 #include "catalog/pg_control.h"
 #include "core/ring/ring.h"
-#include "tools/nvwalctl/refill/history.h"
+#include "tools/nvwalctl/history.h"
 
 #define NO_SEGMENT PG_UINT64_MAX
 

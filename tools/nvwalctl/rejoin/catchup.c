@@ -34,7 +34,7 @@ first_replayed(const Fork *fork)
 static char *
 their_name(const Fork *fork, XLogSegNo segno)
 {
-	return SegmentOfLineage(&fork->theirs->lineage, segno, fork->theirs->segment_size);
+	return SegmentOfHistory(&fork->theirs->history, segno, fork->theirs->segment_size);
 }
 
 /* An archive may have it; only the standby can find that out. */
@@ -112,7 +112,7 @@ save_segment(WalView *view, XLogSegNo segno, const char *path)
 bool
 SaveOwnSegment(const Directory *directory, const Fork *fork, XLogSegNo segno, const char *path)
 {
-	char *name = SegmentOfLineage(&fork->own->lineage, segno, fork->own->segment_size);
+	char *name = SegmentOfHistory(&fork->own->history, segno, fork->own->segment_size);
 
 	return link(PathIn(directory->wal_path, name), path) == 0 ||
 		save_segment(fork->own, segno, path);
@@ -147,17 +147,17 @@ SecureWalToCatchUp(const Directory *directory, const Fork *fork, XLogRecPtr slot
 void
 AdoptPrimaryHistory(const Directory *directory, const Fork *fork)
 {
-	const Lineage *theirs = &fork->theirs->lineage;
+	const History *theirs = &fork->theirs->history;
 
 	for (SimpleStringListCell *name = NamesIn(directory->wal_path).head; name; name = name->next)
 	{
 		if ((IsTLHistoryFileName(name->val) || IsXLogFileName(name->val)) &&
-			strtoul(pnstrdup(name->val, 8), NULL, 16) > fork->own->lineage.timeline)
+			strtoul(pnstrdup(name->val, 8), NULL, 16) > NewestTimeline(&fork->own->history))
 			RemovePath(PathIn(directory->wal_path, name->val));
 	}
 	SyncFolder(directory->wal_path);
 
-	for (int i = fork->own->lineage.count; i < theirs->count; i++)
+	for (int i = fork->own->history.count; i < theirs->count; i++)
 	{
 		char *path = PathIn(XLOGDIR, HistoryFileName(theirs->entries[i].tli));
 		char *text = PrimaryFileText(fork->theirs->primary, path);

@@ -37,8 +37,8 @@ their_history(const Primary *primary, TimeLineID timeline)
 						 : PrimaryFileText(primary, PathIn(XLOGDIR, HistoryFileName(timeline)));
 }
 
-Lineage
-LineageOfPrimary(const Primary *primary)
+History
+HistoryOfPrimary(const Primary *primary)
 {
 	char *text = their_history(primary, primary->timeline);
 
@@ -46,7 +46,7 @@ LineageOfPrimary(const Primary *primary)
 		Decline(psprintf("%s lacks history file \"%s\"", primary->name,
 						 HistoryFileName(primary->timeline)),
 				NULL, "Copy it into that server's pg_wal, from the archive or from a standby.");
-	return ParseLineage(primary->timeline, text, PQhost(primary->connection));
+	return ParseHistory(text, primary->timeline, PQhost(primary->connection));
 }
 
 /* The checkpoint at which a start would begin its recovery */
@@ -73,15 +73,15 @@ find_end(Fork *fork, XLogRecPtr start)
 	}
 }
 
-/* Does the lineage pass through the position that pg_control has reached? */
+/* Does the history pass through the position that pg_control has reached? */
 static bool
-descends_from(const Lineage *lineage, TimeLineID timeline, const ControlFileData *control)
+descends_from(const History *history, TimeLineID timeline, const ControlFileData *control)
 {
-	for (int i = 0; i < lineage->count - 1; i++)
+	for (int i = 0; i < history->count - 1; i++)
 	{
-		if (lineage->entries[i].tli == timeline)
-			return lineage->entries[i].end > control->checkPoint &&
-				lineage->entries[i].end >= control->minRecoveryPoint;
+		if (history->entries[i].tli == timeline)
+			return history->entries[i].end > control->checkPoint &&
+				history->entries[i].end >= control->minRecoveryPoint;
 	}
 	return false;
 }
@@ -95,7 +95,7 @@ view_timeline(WalView *view, TimeLineID timeline)
 		Decline(psprintf("\"%s\" lacks history file \"%s\"", view->data_directory,
 						 HistoryFileName(timeline)),
 				NULL, "Copy it into pg_wal from the archive." OR_REBUILD_HINT);
-	view->lineage = ParseLineage(timeline, text, view->data_directory);
+	view->history = ParseHistory(text, timeline, view->data_directory);
 	view->segno = 0;
 	if (view->reader != NULL)
 		XLogReaderFree(view->reader);
@@ -109,7 +109,7 @@ find_own_history(Fork *fork, const Directory *directory, const ControlFileData *
 	TimeLineID known = Max(control->checkPointCopy.ThisTimeLineID, control->minRecoveryPointTLI);
 	TimeLineID newest = known;
 	XLogRecPtr start = first_checkpoint(directory->path, control);
-	const Lineage *lineage = &fork->own->lineage;
+	const History *history = &fork->own->history;
 
 	for (SimpleStringListCell *name = NamesIn(directory->wal_path).head; name; name = name->next)
 	{
@@ -118,10 +118,10 @@ find_own_history(Fork *fork, const Directory *directory, const ControlFileData *
 		if (!IsTLHistoryFileName(name->val) || timeline <= known)
 			continue;
 		view_timeline(fork->own, timeline);
-		if (!descends_from(lineage, known, control))
+		if (!descends_from(history, known, control))
 			continue;
 		find_end(fork, start);
-		if (fork->end > lineage->entries[lineage->count - 1].begin)
+		if (fork->end > history->entries[history->count - 1].begin)
 			newest = timeline;
 	}
 
@@ -159,8 +159,8 @@ compare_records(const Fork *fork, XLogRecPtr position, XLogRecPtr *previous)
 static bool
 is_same_timeline(const Fork *fork, int i)
 {
-	const TimeLineHistoryEntry *own = &fork->own->lineage.entries[i];
-	const TimeLineHistoryEntry *theirs = &fork->theirs->lineage.entries[i];
+	const TimeLineHistoryEntry *own = &fork->own->history.entries[i];
+	const TimeLineHistoryEntry *theirs = &fork->theirs->history.entries[i];
 	char *own_text;
 	char *their_text;
 	XLogRecPtr ignored;
@@ -177,8 +177,8 @@ is_same_timeline(const Fork *fork, int i)
 static void
 find_point(Fork *fork, const Primary *primary)
 {
-	const Lineage *own = &fork->own->lineage;
-	const Lineage *theirs = &fork->theirs->lineage;
+	const History *own = &fork->own->history;
+	const History *theirs = &fork->theirs->history;
 	int last = 0;
 
 	while (last + 1 < Min(own->count, theirs->count) && is_same_timeline(fork, last + 1))
@@ -190,13 +190,15 @@ find_point(Fork *fork, const Primary *primary)
 	else if (last + 1 < own->count)
 		Decline(psprintf("%s is on an older timeline than this server", primary->name),
 				psprintf("It is on timeline %u, which this server left for timeline %u at %X/%X.",
-						 theirs->timeline, own->timeline, LSN_FORMAT_ARGS(own->entries[last].end)),
+						 NewestTimeline(theirs), NewestTimeline(own),
+						 LSN_FORMAT_ARGS(own->entries[last].end)),
 				WRONG_WAY_HINT);
 	else if (fork->end > primary->end)
 		Decline(psprintf("%s has less WAL than this server", primary->name),
 				psprintf("Both are on timeline %u.  Its WAL ends at %X/%X, and this server's at "
 						 "%X/%X.",
-						 own->timeline, LSN_FORMAT_ARGS(primary->end), LSN_FORMAT_ARGS(fork->end)),
+						 NewestTimeline(own), LSN_FORMAT_ARGS(primary->end),
+						 LSN_FORMAT_ARGS(fork->end)),
 				WRONG_WAY_HINT);
 }
 
@@ -305,7 +307,7 @@ examine_own_branch(Fork *fork, const Directory *directory, const ControlFileData
 	require_same_wal(fork, last_shared);
 
 	fork->own->primary = fork->theirs->primary;
-	fork->own->primary_lineage = &fork->theirs->lineage;
+	fork->own->primary_history = &fork->theirs->history;
 	fork->own->shared_end = fork->point;
 
 	/* A standby's files lack what it had not written out by its last restartpoint. */
@@ -323,7 +325,7 @@ FindFork(const Directory *directory, const ControlFileData *control, const Nvwal
 	fork.own->data_directory = directory->path;
 	fork.own->ring = ring;
 	fork.theirs->primary = primary;
-	fork.theirs->lineage = LineageOfPrimary(primary);
+	fork.theirs->history = HistoryOfPrimary(primary);
 
 	find_own_history(&fork, directory, control);
 	find_point(&fork, primary);

@@ -24,7 +24,7 @@ typedef struct Fork
 	uint64 own_commits; /* beyond the fork */
 } Fork;
 
-extern Lineage LineageOfPrimary(const Primary *primary);
+extern History HistoryOfPrimary(const Primary *primary);
 extern Fork FindFork(const Directory *directory, const ControlFileData *control,
 					 const NvwalRing *ring, const Primary *primary);
 

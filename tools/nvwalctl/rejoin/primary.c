@@ -8,7 +8,7 @@
 
 #include "access/xlog_internal.h"
 #include "common/connect.h"
-#include "fe_utils/string_utils.h"
+#include "tools/nvwalctl/history.h"
 #include "tools/nvwalctl/rejoin/primary.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 
@@ -24,30 +24,6 @@ ParseConninfo(const char *text, const char *option)
 		Decline(psprintf("%s is not a valid connection string", option), NULL,
 				"Write it like \"host=beta user=postgres\", or as a postgresql:// URI.");
 	return options;
-}
-
-/* To be appended to a connection string, in which the last value counts */
-char *
-ConninfoPair(const char *keyword, const char *value)
-{
-	PQExpBuffer pair = createPQExpBuffer();
-
-	appendPQExpBuffer(pair, " %s=", keyword);
-	appendConnStrVal(pair, value);
-	return pair->data;
-}
-
-char *
-ConninfoText(const PQconninfoOption *options)
-{
-	char *text = "";
-
-	for (; options->keyword != NULL; options++)
-	{
-		if (options->val != NULL)
-			text = psprintf("%s%s", text, ConninfoPair(options->keyword, options->val));
-	}
-	return text;
 }
 
 char *
@@ -86,16 +62,6 @@ is_true(const Primary *primary, const char *query, const char *parameter)
 
 	PQclear(result);
 	return answer;
-}
-
-/* A null, which libpq gives as "", is InvalidXLogRecPtr. */
-XLogRecPtr
-LsnFromText(const char *text)
-{
-	char *rest;
-	uint64 high = strtoul(text, &rest, 16);
-
-	return *rest == '/' ? high << 32 | strtoul(rest + 1, NULL, 16) : InvalidXLogRecPtr;
 }
 
 bool
@@ -148,7 +114,7 @@ PrimaryFileText(const Primary *primary, const char *path)
 static void
 open_connection(Primary *primary)
 {
-	char *conninfo = ConninfoText(primary->options);
+	char *conninfo = ConninfoText(primary->options, true);
 	bool names_database = getenv("PGDATABASE") != NULL || getenv("PGSERVICE") != NULL ||
 		OptionValue(primary->options, "service") != NULL;
 

@@ -6,7 +6,7 @@
 #define NVWALCTL_REJOIN_PRIMARY_H
 
 #include "catalog/pg_control.h"
-#include "tools/nvwalctl/refill/link.h"
+#include "tools/nvwalctl/connection.h"
 
 typedef struct Primary
 {
@@ -20,14 +20,11 @@ typedef struct Primary
 } Primary;
 
 extern PQconninfoOption *ParseConninfo(const char *text, const char *option);
-extern char *ConninfoText(const PQconninfoOption *options);
-extern char *ConninfoPair(const char *keyword, const char *value);
 extern char *ConnectionError(const PGconn *connection);
 
 extern Primary *ConnectToPrimary(const char *conninfo, const char *data_directory,
 								 const ControlFileData *own);
 extern PGresult *AskPrimary(const Primary *primary, const char *query, const char *parameter);
-extern XLogRecPtr LsnFromText(const char *text);
 extern bool PrimaryHasFile(const Primary *primary, const char *path);
 extern bool ReadPrimaryFile(const Primary *primary, const char *path, char *buffer, size_t length);
 extern char *PrimaryFileText(const Primary *primary, const char *path);

@@ -171,9 +171,9 @@ output_history(const Fork *fork, bool dry_run)
 {
 	uint64 own_bytes = fork->needs_rewind ? fork->end - fork->point : 0;
 
-	OutputNumber("timeline", fork->own->lineage.timeline);
+	OutputNumber("timeline", NewestTimeline(&fork->own->history));
 	OutputLsn("end_of_wal", fork->end);
-	OutputNumber("primary_timeline", fork->theirs->lineage.timeline);
+	OutputNumber("primary_timeline", NewestTimeline(&fork->theirs->history));
 	OutputLsn("fork", fork->point);
 	OutputBool("rewind", fork->needs_rewind);
 	OutputNumber("given_up_bytes", own_bytes);

@@ -74,9 +74,9 @@ FindPgRewind(const char *argv0)
 }
 
 static uint64
-hash_history(const Lineage *lineage)
+hash_history(const History *history)
 {
-	return hash_bytes_extended((const unsigned char *) lineage->text, (int) strlen(lineage->text),
+	return hash_bytes_extended((const unsigned char *) history->text, (int) strlen(history->text),
 							   0);
 }
 
@@ -109,33 +109,33 @@ RewindIsUnfinished(const char *data_directory)
 	return PathExists(PathIn(data_directory, PLAN_FILE));
 }
 
-static Lineage
-lineage_to_show(const Fork *fork)
+static History
+history_to_show(const Fork *fork)
 {
-	const TimeLineHistoryEntry *entry = fork->own->lineage.entries;
+	const TimeLineHistoryEntry *entry = fork->own->history.entries;
 	char *text = "";
 
 	for (; !XLogRecPtrIsInvalid(entry->end) && entry->end <= fork->checkpoint_start; entry++)
 		text = psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(entry->end));
 	text = psprintf("%s%u\t%X/%X\n", text, entry->tli, LSN_FORMAT_ARGS(fork->checkpoint_end));
-	return ParseLineage(UNUSED_TIMELINE, text, WORK_FOLDER);
+	return ParseHistory(text, UNUSED_TIMELINE, WORK_FOLDER);
 }
 
 static void
 save_wal_to_show(const Directory *directory, const Fork *fork)
 {
 	char *folder = PathIn(directory->path, WAL_TO_SHOW);
-	Lineage lineage = lineage_to_show(fork);
+	History history = history_to_show(fork);
 	int size = fork->own->segment_size;
 
 	PutFolder(folder);
 	for (XLogSegNo segno = fork->checkpoint_start / size; segno <= (fork->end - 1) / size; segno++)
 	{
-		char *path = PathIn(folder, SegmentOfLineage(&lineage, segno, size));
+		char *path = PathIn(folder, SegmentOfHistory(&history, segno, size));
 
 		Must(SaveOwnSegment(directory, fork, segno, path), "create file", path);
 	}
-	PutFile(PathIn(folder, HistoryFileName(UNUSED_TIMELINE)), lineage.text, strlen(lineage.text));
+	PutFile(PathIn(folder, HistoryFileName(UNUSED_TIMELINE)), history.text, strlen(history.text));
 }
 
 /* Save all that FinishRewind() needs.  Until the plan is there, nothing has been destroyed. */
@@ -145,8 +145,8 @@ BeginRewind(const Directory *directory, const ControlFileData *control, const Fo
 {
 	char *replay = PathIn(directory->path, WAL_TO_REPLAY);
 	RewindPlan plan = {
-		.primary_timeline = fork->theirs->lineage.timeline,
-		.primary_history = hash_history(&fork->theirs->lineage),
+		.primary_timeline = NewestTimeline(&fork->theirs->history),
+		.primary_history = hash_history(&fork->theirs->history),
 		.control = *control,
 	};
 
@@ -170,9 +170,10 @@ void
 RequireSamePrimary(const char *data_directory, const Primary *primary)
 {
 	RewindPlan plan = read_plan(data_directory);
-	Lineage lineage = LineageOfPrimary(primary);
+	History history = HistoryOfPrimary(primary);
 
-	if (lineage.timeline != plan.primary_timeline || hash_history(&lineage) != plan.primary_history)
+	if (NewestTimeline(&history) != plan.primary_timeline ||
+		hash_history(&history) != plan.primary_history)
 		Decline(psprintf("%s is not the primary from which the rewind began", primary->name),
 				psprintf("That was on timeline %u.  This server's own files are in \"%s\".",
 						 plan.primary_timeline, PathIn(data_directory, WORK_FOLDER)),
@@ -230,29 +231,14 @@ remove_wal(const char *data_directory, bool (*is_to_go)(const char *name))
 	}
 }
 
-/* The very server that was checked, of the several that --from may name; and no password */
-static char *
-conninfo_for_rewind(const Primary *primary)
-{
-	PGconn *connection = primary->connection;
-	char *text = "";
-
-	for (const PQconninfoOption *option = primary->options; option->keyword != NULL; option++)
-	{
-		if (option->val != NULL && strcmp(option->keyword, "password") != 0)
-			text = psprintf("%s%s", text, ConninfoPair(option->keyword, option->val));
-	}
-	return psprintf("%s%s%s%s%s", text, ConninfoPair("host", PQhost(connection)),
-					ConninfoPair("hostaddr", PQhostaddr(connection)),
-					ConninfoPair("port", PQport(connection)),
-					ConninfoPair("dbname", PQdb(connection)));
-}
-
+/* Anyone can read a command line, so the password goes in the environment. */
 static void
 run_pg_rewind(const char *program, const char *data_directory, const Primary *primary)
 {
 	char *target = psprintf("--target-pgdata=%s", data_directory);
-	char *source = psprintf("--source-server=%s", conninfo_for_rewind(primary));
+	char *source = psprintf("--source-server=%s%s%s", ConninfoText(primary->options, false),
+							ConninfoOfServer(primary->connection),
+							ConninfoPair("dbname", PQdb(primary->connection)));
 	const char *password = OptionValue(primary->options, "password");
 	int status = -1;
 	pid_t pid;

@@ -57,7 +57,7 @@ default_slot(const Directory *directory, const char *name, bool named_anew)
 static PGconn *
 connect_as_standby(const PQconninfoOption *options, const char *name, const Primary *primary)
 {
-	PGconn *connection = PQconnectdb(psprintf("%s%s replication=true", ConninfoText(options),
+	PGconn *connection = PQconnectdb(psprintf("%s%s replication=true", ConninfoText(options, true),
 											  ConninfoPair("application_name", name)));
 	const char *in_hot_standby = PQparameterStatus(connection, "in_hot_standby");
 	PGresult *result =
@@ -93,7 +93,7 @@ compose_settings(const Arguments *arguments, const Directory *directory, const S
 	char *database = OptionValue(options, "dbname");
 	StringInfoData settings;
 
-	require_one_line(ConninfoText(PQconninfo(standby->connection)), "the connection string");
+	require_one_line(ConninfoText(PQconninfo(standby->connection), true), "the connection string");
 	initStringInfo(&settings);
 	NvwalClearRecoveryTargets(&directory->config, &settings);
 	appendStringInfoString(&settings,

@@ -14,47 +14,8 @@
 #include "common/archive.h"
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/history.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 #include "tools/nvwalctl/rejoin/walview.h"
-
-char *
-HistoryFileName(TimeLineID timeline)
-{
-	char name[MAXFNAMELEN];
-
-	TLHistoryFileName(name, timeline);
-	return pg_strdup(name);
-}
-
-/* Timeline 1 has no history file; its text is "". */
-Lineage
-ParseLineage(TimeLineID timeline, const char *text, const char *where)
-{
-	History history = ParseHistory(text, timeline, where);
-
-	return (Lineage){history.entries, history.count, timeline, text};
-}
-
-/* The segment in which a timeline begins has a copy of its parent's part. */
-static TimeLineID
-timeline_of_segment(const Lineage *lineage, XLogSegNo segno, int segment_size)
-{
-	int i = lineage->count - 1;
-
-	while (lineage->entries[i].begin / segment_size > segno)
-		i--;
-	return lineage->entries[i].tli;
-}
-
-char *
-SegmentOfLineage(const Lineage *lineage, XLogSegNo segno, int segment_size)
-{
-	char name[MAXFNAMELEN];
-
-	XLogFileName(name, timeline_of_segment(lineage, segno, segment_size), segno, segment_size);
-	return pg_strdup(name);
-}
 
 static bool
 load_file(WalView *view, const char *path)
@@ -71,7 +32,7 @@ load_file(WalView *view, const char *path)
 static bool
 load_undrained(WalView *view, XLogSegNo segno)
 {
-	TimeLineID timeline = timeline_of_segment(&view->lineage, segno, view->segment_size);
+	TimeLineID timeline = TimelineOfSegment(&view->history, segno, view->segment_size);
 	XLogRecPtr start = segno * view->segment_size;
 	bool found = false;
 
@@ -102,11 +63,11 @@ load_from_primary(WalView *view, XLogSegNo segno, const char *name)
 {
 	if (view->primary == NULL)
 		return false;
-	if (view->primary_lineage != NULL)
+	if (view->primary_history != NULL)
 	{
 		if (segno >= view->shared_end / view->segment_size)
 			return false;
-		name = SegmentOfLineage(view->primary_lineage, segno, view->segment_size);
+		name = SegmentOfHistory(view->primary_history, segno, view->segment_size);
 	}
 	return ReadPrimaryFile(view->primary, PathIn(XLOGDIR, name), view->segment, view->segment_size);
 }
@@ -163,7 +124,7 @@ ViewSegment(WalView *view, XLogSegNo segno)
 		return true;
 	if (view->segment == NULL)
 		view->segment = pg_malloc(view->segment_size);
-	name = SegmentOfLineage(&view->lineage, segno, view->segment_size);
+	name = SegmentOfHistory(&view->history, segno, view->segment_size);
 	if (load_own(view, segno, name) || load_from_primary(view, segno, name) ||
 		load_from_archive(view, name))
 	{

@@ -1,11 +1,12 @@
 /*
  * history.c
- *	  The timelines that lead to a source's newest one.
+ *	  The timelines that lead to a server's or a folder's newest one.
  */
 #include "postgres.h"
 
+#include "access/xlog_internal.h"
+#include "tools/nvwalctl/history.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/history.h"
 
 /* pg_rewind's; its header declares that program's globals too. */
 extern TimeLineHistoryEntry *rewind_parseTimeLineHistory(char *buffer, TimeLineID targetTLI,
@@ -26,8 +27,8 @@ History
 ParseHistory(const char *text, TimeLineID timeline, const char *label)
 {
 	static bool registered;
-	char *copy = pstrdup(text != NULL ? text : "");
-	History history;
+	History history = {.text = text != NULL ? text : ""};
+	char *copy = pstrdup(history.text);
 	NvwalError err;
 
 	registered = registered || atexit(report_parser_exit) == 0;
@@ -46,7 +47,7 @@ ParseHistory(const char *text, TimeLineID timeline, const char *label)
 History
 HistoryUpTo(const History *history, TimeLineID timeline)
 {
-	History part = *history;
+	History part = {history->entries, history->count, ""};
 
 	while (part.count > 0 && NewestTimeline(&part) != timeline)
 		part.count--;
@@ -75,4 +76,43 @@ TimelineBefore(const History *history, XLogRecPtr end)
 	while (TimelineEnd(history, index) < end)
 		index++;
 	return history->entries[index].tli;
+}
+
+char *
+HistoryFileName(TimeLineID timeline)
+{
+	char name[MAXFNAMELEN];
+
+	TLHistoryFileName(name, timeline);
+	return pstrdup(name);
+}
+
+/* The segment in which a timeline begins has a copy of its parent's part. */
+TimeLineID
+TimelineOfSegment(const History *history, XLogSegNo segno, int segment_size)
+{
+	int i = history->count - 1;
+
+	while (history->entries[i].begin / segment_size > segno)
+		i--;
+	return history->entries[i].tli;
+}
+
+char *
+SegmentOfHistory(const History *history, XLogSegNo segno, int segment_size)
+{
+	char name[MAXFNAMELEN];
+
+	XLogFileName(name, TimelineOfSegment(history, segno, segment_size), segno, segment_size);
+	return pstrdup(name);
+}
+
+/* NULL, and the "" that libpq gives for a null, are InvalidXLogRecPtr. */
+XLogRecPtr
+LsnFromText(const char *text)
+{
+	char *rest;
+	uint64 high = strtoul(text != NULL ? text : "", &rest, 16);
+
+	return *rest == '/' ? high << 32 | strtoul(rest + 1, NULL, 16) : InvalidXLogRecPtr;
 }

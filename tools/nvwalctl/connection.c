@@ -1,6 +1,6 @@
 /*
- * link.c
- *	  A connection to a source, on which nothing waits for ever.
+ * connection.c
+ *	  Connection strings, and a link to a server on which nothing waits for ever.
  *
  * connect_timeout also bounds each wait for an answer.  No message repeats a
  * connection string, since that may hold a password.
@@ -8,8 +8,9 @@
 #include "postgres_fe.h"
 
 #include "common/string.h"
+#include "fe_utils/string_utils.h"
+#include "tools/nvwalctl/connection.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/link.h"
 
 #define DEFAULT_TIMEOUT "15"
 
@@ -24,6 +25,39 @@ OptionValue(const PQconninfoOption *options, const char *keyword)
 			return pg_strdup(options->val);
 	}
 	return NULL;
+}
+
+/* To be appended to a connection string, in which the last value counts */
+char *
+ConninfoPair(const char *keyword, const char *value)
+{
+	PQExpBuffer pair = createPQExpBuffer();
+
+	appendPQExpBuffer(pair, " %s=", keyword);
+	appendConnStrVal(pair, value);
+	return pair->data;
+}
+
+char *
+ConninfoText(const PQconninfoOption *options, bool with_password)
+{
+	char *text = "";
+
+	for (; options->keyword != NULL; options++)
+	{
+		if (options->val != NULL && (with_password || strcmp(options->keyword, "password") != 0))
+			text = psprintf("%s%s", text, ConninfoPair(options->keyword, options->val));
+	}
+	return text;
+}
+
+/* To be appended too: the very server that was reached, of the several that a string may name */
+char *
+ConninfoOfServer(const PGconn *connection)
+{
+	return psprintf("%s%s%s", ConninfoPair("host", PQhost(connection)),
+					ConninfoPair("hostaddr", PQhostaddr(connection)),
+					ConninfoPair("port", PQport(connection)));
 }
 
 pg_noreturn static void
@@ -87,33 +121,19 @@ ConnectForReplication(const char *connection_string, int number)
 	return link;
 }
 
-/* The same role on the same server, though the string may list several; if that is allowed. */
+/* The same role on the same server, if that is allowed. */
 bool
 ConnectForSql(const Link *replication, Link *sql)
 {
-	const PGconn *first = replication->conn;
 	PQconninfoOption *options = PQconninfo(replication->conn);
 	const char *database = OptionValue(options, "dbname");
-	const char *own_keywords[] = {"host", "hostaddr", "port", "replication", "dbname"};
-	const char *own_values[] = {
-		PQhost(first), PQhostaddr(first), PQport(first), "false",
-		database != NULL && strcmp(database, PQuser(first)) != 0 ? database : "postgres"};
-	const char *keywords[128] = {0};
-	const char *values[lengthof(keywords)] = {0};
-	size_t count = 0;
 
-	/* Of two values for a keyword, the later counts. */
-	for (; options[count].keyword != NULL && count + lengthof(own_values) + 1 < lengthof(values);
-		 count++)
-	{
-		keywords[count] = options[count].keyword;
-		values[count] = options[count].val;
-	}
-	memcpy((void *) &keywords[count], (const void *) own_keywords, sizeof(own_keywords));
-	memcpy((void *) &values[count], (const void *) own_values, sizeof(own_values));
-
+	if (database == NULL || strcmp(database, PQuser(replication->conn)) == 0)
+		database = "postgres";
 	*sql = *replication;
-	sql->conn = PQconnectdbParams(keywords, values, false);
+	sql->conn = PQconnectdb(psprintf("%s%s%s replication=false", ConninfoText(options, true),
+									 ConninfoOfServer(replication->conn),
+									 ConninfoPair("dbname", database)));
 	PQconninfoFree(options);
 	return PQstatus(sql->conn) == CONNECTION_OK;
 }

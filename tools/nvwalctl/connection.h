@@ -1,9 +1,9 @@
 /*
- * link.h
- *	  A connection to a source, on which nothing waits for ever.
+ * connection.h
+ *	  Connection strings, and a link to a server on which nothing waits for ever.
  */
-#ifndef REFILL_LINK_H
-#define REFILL_LINK_H
+#ifndef NVWALCTL_CONNECTION_H
+#define NVWALCTL_CONNECTION_H
 
 #include "libpq-fe.h"
 
@@ -15,6 +15,10 @@ typedef struct Link
 } Link;
 
 extern char *OptionValue(const PQconninfoOption *options, const char *keyword);
+extern char *ConninfoText(const PQconninfoOption *options, bool with_password);
+extern char *ConninfoPair(const char *keyword, const char *value);
+extern char *ConninfoOfServer(const PGconn *connection);
+
 extern Link ConnectForReplication(const char *connection_string, int number);
 extern bool ConnectForSql(const Link *replication, Link *sql);
 extern PGresult *RunCommand(const Link *link, const char *command);
@@ -23,4 +27,4 @@ extern int ReceiveCopyData(const Link *link, char **message);
 extern PGresult *LastResult(const Link *link);
 pg_noreturn extern void LinkFailed(const Link *link);
 
-#endif /* REFILL_LINK_H */
+#endif /* NVWALCTL_CONNECTION_H */

@@ -1,9 +1,9 @@
 /*
  * history.h
- *	  The timelines that lead to a source's newest one.
+ *	  The timelines that lead to a server's or a folder's newest one.
  */
-#ifndef REFILL_HISTORY_H
-#define REFILL_HISTORY_H
+#ifndef NVWALCTL_HISTORY_H
+#define NVWALCTL_HISTORY_H
 
 #include "access/timeline.h"
 
@@ -12,12 +12,17 @@ typedef struct History
 {
 	TimeLineHistoryEntry *entries;
 	int count;
+	const char *text; /* of the history file that was parsed, or "" */
 } History;
 
 extern History ParseHistory(const char *text, TimeLineID timeline, const char *label);
 extern History HistoryUpTo(const History *history, TimeLineID timeline);
 extern bool HistoryLeadsTo(const History *earlier, const History *later);
 extern TimeLineID TimelineBefore(const History *history, XLogRecPtr end);
+extern TimeLineID TimelineOfSegment(const History *history, XLogSegNo segno, int segment_size);
+extern char *SegmentOfHistory(const History *history, XLogSegNo segno, int segment_size);
+extern char *HistoryFileName(TimeLineID timeline);
+extern XLogRecPtr LsnFromText(const char *text);
 
 static inline TimeLineID
 NewestTimeline(const History *history)
@@ -32,4 +37,4 @@ TimelineEnd(const History *history, int index)
 	return index == history->count - 1 ? PG_UINT64_MAX : history->entries[index].end;
 }
 
-#endif /* REFILL_HISTORY_H */
+#endif /* NVWALCTL_HISTORY_H */
