@@ -8,25 +8,41 @@
 #include "postgres_fe.h"
 
 #include <fcntl.h>
+#include <libpmem.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "core/frontend/module.h"
 #include "core/frontend/options.h"
+#include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/ownership.h"
-#include "tools/nvwalctl/check.h"
+#include "rdma/probe.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/ring.h"
 
 #define TRIAL_SIZE (NVWAL_HEADER_SIZE + NVWAL_MIN_SIZE_MB * NVWAL_MB)
 
+typedef enum Severity
+{
+	FINDING_OK,
+	FINDING_WARNING, /* a ring works there, but less well than it might */
+	FINDING_PROBLEM,
+} Severity;
+
 static bool print_findings;
 static int problems;
 
-void
-Finding(const char *name, Severity severity, const char *remedy, const char *fmt, ...)
+/* Only FINDING_OK may come without a remedy. */
+pg_attribute_printf(4, 5) static void finding(const char *name, Severity severity,
+											  const char *remedy, const char *fmt, ...)
 {
 	static const char *const severities[] = {"ok", "warning", "problem"};
 	char message[2 * NVWAL_ERROR_TEXT];
@@ -51,10 +67,248 @@ Finding(const char *name, Severity severity, const char *remedy, const char *fmt
 		printf("%-23s %s\n", "", remedy);
 }
 
+/*
+ * What the medium is, how it is flushed, and how it is aligned
+ */
+
+#define HUGE_PAGE NVWAL_HEADER_SIZE
+#define EXTENTS_TO_CHECK 256
+
+static void
+check_kind(const NvwalMedium *medium)
+{
+	switch (medium->kind)
+	{
+		case NVWAL_MEDIUM_DEVDAX:
+			finding("medium", FINDING_OK, NULL, "devdax: a DAX device");
+			break;
+		case NVWAL_MEDIUM_FSDAX:
+			finding("medium", FINDING_OK, NULL, "fsdax: a file on a DAX file system");
+			break;
+		case NVWAL_MEDIUM_FILE:
+			finding("medium", FINDING_WARNING,
+					"Use a DAX device, or a file system mounted with \"-o dax\".",
+					"file: not persistent memory; safe, but no faster than stock PostgreSQL");
+			break;
+		case NVWAL_MEDIUM_EMULATED:
+			finding("medium", FINDING_WARNING, "Use nvwal_emulate only for trials.",
+					"emulated: a power cut or reboot can lose commits and corrupt the cluster");
+			break;
+	}
+}
+
+static void
+check_flush(const NvwalMedium *medium)
+{
+	if (medium->kind == NVWAL_MEDIUM_FILE)
+		finding("flush", FINDING_OK, NULL, "msync");
+	else if (pmem_has_auto_flush() == 1)
+		finding("flush", FINDING_OK, NULL, "a fence; the platform saves its CPU caches (eADR)");
+	else
+		finding("flush", FINDING_OK, NULL, "cache-line flush instructions and a fence");
+}
+
+/* A number from the device's directory in sysfs, or 0. */
+static uint64
+device_attribute(const NvwalMedium *medium, const char *name)
+{
+	char text[32] = {0};
+	struct stat st;
+	NvwalError ignored;
+
+	if (fstat(medium->fd, &st) == 0)
+		NvwalReadFile(
+			psprintf("/sys/dev/char/%u:%u/%s", major(st.st_rdev), minor(st.st_rdev), name), text,
+			sizeof(text) - 1, 0, &ignored);
+	return strtou64(text, NULL, 0);
+}
+
+static void
+check_device_alignment(const NvwalMedium *medium)
+{
+	uint64 alignment = device_attribute(medium, "align");
+
+	/* Older kernels give it only for the region. */
+	if (alignment == 0)
+		alignment = device_attribute(medium, "../dax_region/align");
+	if (alignment == 0)
+		finding("alignment", FINDING_WARNING, "See that \"ndctl list\" shows at least 2 MB.",
+				"the device's page size cannot be read");
+	else
+		finding(
+			"alignment", alignment >= HUGE_PAGE ? FINDING_OK : FINDING_WARNING,
+			"Small pages slow commits.  Make the namespace with \"ndctl create-namespace --align 2M\".",
+			"the device is mapped in pages of " UINT64_FORMAT " kB", alignment / 1024);
+}
+
+/* A huge page needs the same alignment in the file and on the device.  -1 if unknown. */
+static int
+count_misaligned_extents(int fd)
+{
+	struct fiemap *map =
+		pg_malloc0(sizeof(struct fiemap) + EXTENTS_TO_CHECK * sizeof(struct fiemap_extent));
+	int count = 0;
+
+	map->fm_length = FIEMAP_MAX_OFFSET;
+	map->fm_extent_count = EXTENTS_TO_CHECK;
+	if (ioctl(fd, FS_IOC_FIEMAP, map) != 0 || map->fm_mapped_extents == 0)
+		count = -1;
+	for (uint32 i = 0; i < map->fm_mapped_extents; i++)
+		count += (map->fm_extents[i].fe_physical - map->fm_extents[i].fe_logical) % HUGE_PAGE != 0;
+	pg_free(map);
+	return count;
+}
+
+static void
+check_file_alignment(const NvwalMedium *medium)
+{
+	int misaligned = count_misaligned_extents(medium->fd);
+
+	if (misaligned == 0)
+		finding("alignment", FINDING_OK, NULL, "the file's blocks are aligned for 2 MB pages");
+	else
+		finding(
+			"alignment", FINDING_WARNING,
+			"Small pages slow commits.  Make the file system with \"mkfs.xfs -d su=2m,sw=1\" or "
+			"\"mkfs.ext4 -b 4096 -E stride=512\".",
+			"the file's blocks %s aligned for 2 MB pages",
+			misaligned > 0 ? "are not" : "may not be");
+}
+
+static void
+check_platform(const NvwalMedium *medium)
+{
+	check_kind(medium);
+	check_flush(medium);
+	if (medium->kind == NVWAL_MEDIUM_DEVDAX)
+		check_device_alignment(medium);
+	else if (medium->kind == NVWAL_MEDIUM_FSDAX)
+		check_file_alignment(medium);
+	else
+		finding("alignment", FINDING_OK, NULL, "it matters only on persistent memory");
+}
+
+/*
+ * Could a ring there receive WAL over RDMA?  It works without, so a "no" is only
+ * a warning unless RDMA was asked for.
+ */
+
+#define MAX_DEVICES 32
+
+#define LIMIT_REMEDY "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, for the server."
+#define MEDIUM_REMEDY "To receive WAL over RDMA, put the ring on a DAX device."
+
+static void
+check_locked_memory(uint64 capacity, Severity lack)
+{
+	/* The queues are locked in memory too. */
+	uint64 needed = capacity + NVWAL_MB;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+		finding("locked_memory", FINDING_OK, NULL, "there is no limit");
+	else
+		finding("locked_memory", limit.rlim_cur >= needed ? FINDING_OK : lack, LIMIT_REMEDY,
+				"the limit is " UINT64_FORMAT " kB, and receiving over RDMA needs " UINT64_FORMAT
+				" kB",
+				(uint64) limit.rlim_cur / 1024, needed / 1024);
+}
+
+static bool
+is_usable(const NvwalRdmaDevice *device)
+{
+	return device->open_errno == 0 && device->active;
+}
+
+static void
+report_device(const NvwalRdmaDevice *device, Severity lack)
+{
+	if (device->open_errno != 0)
+		finding("rdma_device", lack, "Let the server's user open /dev/infiniband/uverbs*.",
+				"%s cannot be opened: %s", device->name, strerror(device->open_errno));
+	else
+		finding("rdma_device", device->active ? FINDING_OK : lack,
+				"Check the cable and \"rdma link\".", "%s is %s, and has %son-demand paging",
+				device->name, device->active ? "up" : "down",
+				device->on_demand_paging ? "" : "no ");
+}
+
+/* The first two rules are the receiver's own. */
+static void
+report_registration(const NvwalRdmaDevice *device, const NvwalMedium *medium, size_t tried,
+					Severity lack)
+{
+	const char *name = "registration";
+
+	if (medium->kind == NVWAL_MEDIUM_FILE)
+		finding(name, lack, MEDIUM_REMEDY, "%s cannot write to an ordinary file", device->name);
+	else if (medium->kind == NVWAL_MEDIUM_FSDAX && !device->on_demand_paging)
+		finding(name, lack, MEDIUM_REMEDY,
+				"%s cannot write to file-system DAX without on-demand paging", device->name);
+	else if (device->register_errno != 0)
+		finding(name, lack, device->register_errno == ENOMEM ? LIMIT_REMEDY : MEDIUM_REMEDY,
+				"%s cannot register the medium: %s", device->name,
+				strerror(device->register_errno));
+	else if (tried == 0)
+		finding(name, FINDING_WARNING, "Remove the file, and run this again.",
+				"the file is too short to try on %s", device->name);
+	else
+		finding(name, FINDING_OK, NULL, "%s can register the medium (tried with %zu MB)",
+				device->name, (size_t) (tried / NVWAL_MB));
+}
+
+static void
+check_devices(const NvwalRdmaProbeOps *module, const NvwalMedium *medium, uint64 capacity,
+			  Severity lack)
+{
+	NvwalRdmaDevice devices[MAX_DEVICES];
+	size_t size = medium->kind != NVWAL_MEDIUM_FILE && medium->length > NVWAL_HEADER_SIZE
+		? Min(capacity, medium->length - NVWAL_HEADER_SIZE)
+		: 0;
+	int count = module->probe(size > 0 ? medium->base + NVWAL_HEADER_SIZE : NULL, size, devices,
+							  MAX_DEVICES);
+	bool any_usable = false;
+
+	if (count == 0)
+		finding("rdma_device", lack,
+				"For RDMA, check \"rdma link\", and install the device's provider "
+				"(ibverbs-providers).",
+				"there is none, so WAL can come only over TCP");
+	for (int i = 0; i < count; i++)
+		any_usable |= is_usable(&devices[i]);
+	for (int i = 0; i < count; i++)
+	{
+		/* A spare adapter that is unplugged does no harm. */
+		report_device(&devices[i], any_usable ? FINDING_WARNING : lack);
+		if (is_usable(&devices[i]))
+			report_registration(&devices[i], medium, size, lack);
+	}
+}
+
+static void
+check_rdma(const NvwalMedium *medium, uint64 capacity, bool required)
+{
+	Severity lack = required ? FINDING_PROBLEM : FINDING_WARNING;
+	NvwalError err;
+	const NvwalRdmaProbeOps *module = NvwalLoadRdmaModule("NvwalRdmaProbeTable", &err);
+
+	/* File-system DAX is paged on demand if it works at all, and then is not locked. */
+	check_locked_memory(medium->kind == NVWAL_MEDIUM_FSDAX ? 0 : capacity, lack);
+	if (module != NULL)
+		check_devices(module, medium, capacity, lack);
+	else
+		finding("rdma_device", lack, err.hint[0] != '\0' ? err.hint : "Install nvwal again.", "%s",
+				err.message);
+}
+
+/*
+ * The medium as a whole
+ */
+
 static void
 problem(const char *name, const NvwalError *err)
 {
-	Finding(name, FINDING_PROBLEM, err->hint[0] != '\0' ? err->hint : "Choose another path.", "%s",
+	finding(name, FINDING_PROBLEM, err->hint[0] != '\0' ? err->hint : "Choose another path.", "%s",
 			err->message);
 }
 
@@ -94,15 +348,15 @@ check_permissions(const NvwalMedium *medium)
 	struct stat st;
 
 	if (geteuid() == 0)
-		Finding("permissions", FINDING_WARNING, "Run this as the server's user.",
+		finding("permissions", FINDING_WARNING, "Run this as the server's user.",
 				"root may open anything, and lock any amount of memory");
 	else if (fstat(medium->fd, &st) == 0 && (st.st_mode & (S_IROTH | S_IWOTH)))
-		Finding(
+		finding(
 			"permissions", FINDING_WARNING,
 			"WAL holds table data.  Run \"chmod o=\" on it, or set MODE in the device's udev rule.",
 			"every user has access to it (mode %04o)", st.st_mode & ALLPERMS);
 	else
-		Finding("permissions", FINDING_OK, NULL, "this user can %s it",
+		finding("permissions", FINDING_OK, NULL, "this user can %s it",
 				medium->created ? "create" : "read and write");
 }
 
@@ -120,19 +374,19 @@ check_contents(NvwalRing *ring)
 		return 0;
 	}
 	if (!ring->medium.created && RingIsHeld(ring))
-		Finding("contents", FINDING_WARNING, "Any other server needs a ring of its own.",
+		finding("contents", FINDING_WARNING, "Any other server needs a ring of its own.",
 				"a process is using it, for \"%s\"", state->owner);
 	else if (!found)
-		Finding("contents", FINDING_OK, NULL, ring->medium.created ? "nothing yet" : "blank");
+		finding("contents", FINDING_OK, NULL, ring->medium.created ? "nothing yet" : "blank");
 	else if (state->flags & NVWAL_IN_USE)
-		Finding(
+		finding(
 			"contents", FINDING_WARNING,
 			"Start that server, or run \"nvwalctl drain\".  If its directory is gone, save the "
 			"WAL with \"nvwalctl drain -o\", and only then run \"nvwalctl discard --nvwal-path\".",
 			"a ring that \"%s\" still needs, with " UINT64_FORMAT " bytes of undrained WAL",
 			state->owner, UndrainedBytes(ring));
 	else
-		Finding("contents", FINDING_WARNING,
+		finding("contents", FINDING_WARNING,
 				"Any other directory can use it after \"nvwalctl discard --nvwal-path\".",
 				"a clean ring, last used by \"%s\"", state->owner);
 	return ring->capacity;
@@ -156,7 +410,7 @@ check_size(const NvwalMedium *medium, uint64 capacity)
 {
 	uint64 most = Max(room(medium), NVWAL_HEADER_SIZE) - NVWAL_HEADER_SIZE;
 
-	Finding("size", capacity <= most ? FINDING_OK : FINDING_PROBLEM,
+	finding("size", capacity <= most ? FINDING_OK : FINDING_PROBLEM,
 			"Use a smaller nvwal_size, and give it here with --nvwal-size; or make room.",
 			"a ring of " UINT64_FORMAT " MB %s; there is room for " UINT64_FORMAT " MB",
 			capacity / NVWAL_MB, capacity <= most ? "fits" : "does not fit", most / NVWAL_MB);
@@ -179,7 +433,7 @@ check_health(const NvwalRing *ring, uint64 capacity)
 		problem("health", &err);
 	}
 	else
-		Finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are %s",
+		finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are %s",
 				NvwalCountShutdowns(medium).device != 0 ? "counted" : "not counted");
 }
 
@@ -189,7 +443,7 @@ check_medium(NvwalRing *ring, const Arguments *arguments)
 {
 	uint64 capacity;
 
-	CheckPlatform(&ring->medium);
+	check_platform(&ring->medium);
 	check_permissions(&ring->medium);
 	capacity = check_contents(ring);
 	if (arguments->size_mb != 0)
@@ -198,7 +452,7 @@ check_medium(NvwalRing *ring, const Arguments *arguments)
 		capacity = NVWAL_DEFAULT_SIZE_MB * NVWAL_MB;
 	check_size(&ring->medium, capacity);
 	check_health(ring, capacity);
-	CheckRdma(&ring->medium, capacity, arguments->rdma);
+	check_rdma(&ring->medium, capacity, arguments->rdma);
 	return capacity;
 }
 

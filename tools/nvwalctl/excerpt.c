@@ -17,7 +17,7 @@
 #include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/segments.h"
-#include "tools/nvwalctl/excerpt.h"
+#include "tools/nvwalctl/waldump.h"
 
 static bool
 is_zero_filler(const NvwalRing *ring, XLogRecPtr position)

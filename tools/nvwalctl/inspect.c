@@ -15,7 +15,6 @@
 #include "core/frontend/options.h"
 #include "core/ring/header.h"
 #include "tools/nvwalctl/directory.h"
-#include "tools/nvwalctl/excerpt.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/waldump.h"

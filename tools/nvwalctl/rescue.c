@@ -17,6 +17,7 @@
 
 #include "access/xlog_internal.h"
 #include "common/file_perm.h"
+#include "common/logging.h"
 #include "core/frontend/options.h"
 #include "core/ring/files.h"
 #include "core/ring/health.h"
@@ -25,10 +26,104 @@
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/ring.h"
-#include "tools/nvwalctl/segment.h"
 
 /* Neither recovery nor pg_receivewal takes such a file for a segment. */
 #define HEADLESS_SUFFIX ".headless"
+
+/* A segment that is held in memory */
+typedef struct Segment
+{
+	const NvwalState *state; /* of the ring that it is for */
+	XLogRecPtr start;
+	XLogRecPtr end; /* of the WAL in it; it has room for a whole segment */
+	char *bytes;
+} Segment;
+
+/* Does the page around "position" have its header, and not zeros or recycled WAL? */
+static bool
+has_page(const Segment *segment, XLogRecPtr position)
+{
+	XLogRecPtr page = position - position % XLOG_BLCKSZ;
+	XLogPageHeader header = (XLogPageHeader) (segment->bytes + (page - segment->start));
+
+	return header->xlp_magic == XLOG_PAGE_MAGIC && header->xlp_pageaddr == page;
+}
+
+/* Is it something other than zeros, or this cluster's WAL? */
+static bool
+is_foreign(const Segment *segment)
+{
+	XLogLongPageHeader header = (XLogLongPageHeader) segment->bytes;
+
+	return header->std.xlp_magic != 0 && header->xlp_sysid != segment->state->system_identifier;
+}
+
+typedef struct Reading
+{
+	const Segment *segment;
+	bool ran_out;
+} Reading;
+
+static int
+read_page(XLogReaderState *reader, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
+{
+	Reading *reading = reader->private_data;
+	const Segment *segment = reading->segment;
+
+	/* The first page is asked for whole, however little of it is wanted. */
+	if (page + needed > segment->end && page != segment->start)
+	{
+		reading->ran_out = true;
+		return -1;
+	}
+	memcpy(buffer, segment->bytes + (page - segment->start), XLOG_BLCKSZ);
+	return XLOG_BLCKSZ;
+}
+
+/* Do intact records run from the segment's start to "position", or across it? */
+static bool
+records_reach(const Segment *segment, XLogRecPtr position)
+{
+	Reading reading = {.segment = segment};
+	XLogReaderState *reader = XLogReaderAllocate((int) segment->state->segment_size, NULL,
+												 XL_ROUTINE(.page_read = read_page), &reading);
+	bool reached = false;
+	char *ignored;
+
+	if (reader == NULL)
+		pg_fatal("out of memory");
+	reader->system_identifier = segment->state->system_identifier;
+	if (!XLogRecPtrIsInvalid(XLogFindNextRecord(reader, segment->start)))
+	{
+		while (!reached && XLogReadRecord(reader, &ignored) != NULL)
+			reached = reader->EndRecPtr >= position;
+	}
+	XLogReaderFree(reader);
+	return reached || reading.ran_out;
+}
+
+/* Is the byte at "position" within intact records, even ones that go on beyond "end"? */
+static bool
+has_record_at(const Segment *segment, XLogRecPtr position)
+{
+	Segment whole = *segment;
+
+	whole.end = segment->start + segment->state->segment_size;
+	return records_reach(&whole, position + 1);
+}
+
+/* Does it hold, from its first byte, the WAL that was drained up to the seam? */
+static bool
+leads_to(const Segment *segment, const NvwalSeam *seam)
+{
+	if (seam->position == segment->start)
+		return true;
+	if (seam->sample_length > 0 && seam->sample_start >= segment->start &&
+		NvwalChecksum(segment->bytes + (seam->sample_start - segment->start),
+					  seam->sample_length) != seam->sample_crc)
+		return false;
+	return records_reach(segment, seam->position);
+}
 
 static void
 copy_from_ring(const NvwalRing *ring, Segment *segment, XLogRecPtr from, XLogRecPtr to)
@@ -65,7 +160,7 @@ next_difference(const NvwalRing *ring, const Segment *segment, XLogRecPtr from)
 	{
 		char byte = segment->bytes[from - segment->start];
 
-		if (byte != 0 && byte != *NvwalRingAddress(ring, from) && SegmentHasPage(segment, from))
+		if (byte != 0 && byte != *NvwalRingAddress(ring, from) && has_page(segment, from))
 			break;
 	}
 	return from;
@@ -79,7 +174,7 @@ contradicts_ring(const NvwalRing *ring, const Segment *segment, XLogRecPtr from)
 	XLogRecPtr at = next_difference(ring, segment, from);
 
 	/* A standby leaves old contents behind the drained bytes of their last page. */
-	if (at < Min(next_page, segment->end) && !SegmentHasRecordAt(segment, at))
+	if (at < Min(next_page, segment->end) && !has_record_at(segment, at))
 		at = next_difference(ring, segment, next_page);
 	return at < segment->end;
 }
@@ -106,7 +201,7 @@ recall_start(const NvwalRing *ring, Segment *segment)
 		!NvwalCheckFreeBlocks(&ring->medium, ring->capacity, &ignored))
 		return false;
 	copy_from_ring(ring, segment, segment->start, drained);
-	return SegmentLeadsTo(segment, &ring->shared->seam);
+	return leads_to(segment, &ring->shared->seam);
 }
 
 /* Make the segment that belongs at "path".  Returns false if it lacks its start. */
@@ -118,10 +213,10 @@ assemble(const NvwalRing *ring, Segment *segment, const char *path)
 	const char *source = access(path, F_OK) == 0 ? path : partial;
 
 	if (read_existing(segment, source) &&
-		(SegmentIsForeign(segment) || contradicts_ring(ring, segment, from)))
+		(is_foreign(segment) || contradicts_ring(ring, segment, from)))
 		refuse_file(ring, source);
 	copy_from_ring(ring, segment, from, segment->end);
-	if (from == segment->start || SegmentLeadsTo(segment, &ring->shared->seam))
+	if (from == segment->start || leads_to(segment, &ring->shared->seam))
 		return true;
 
 	/* It does not lead to the ring's WAL, so it may be the only copy of some other. */

@@ -5,7 +5,21 @@
 #ifndef NVWALCTL_WALDUMP_H
 #define NVWALCTL_WALDUMP_H
 
-#include "tools/nvwalctl/excerpt.h"
+#include "core/ring/ring.h"
+
+/* A ring's undrained WAL as scratch segment files */
+typedef struct Excerpt
+{
+	const NvwalRing *ring;
+	const char *directory;
+	XLogRecPtr first; /* where the ring has something to read */
+	XLogRecPtr start; /* the directory has [start, end) of that */
+	XLogRecPtr end;
+} Excerpt;
+
+extern bool FindFirstWAL(Excerpt *excerpt, NvwalError *err);
+extern bool WriteExcerpt(const Excerpt *excerpt, NvwalError *err);
+extern bool ExcerptHasRecord(const Excerpt *excerpt);
 
 /* What a user's options say about the WAL that pg_waldump will read.  Zero is no bound. */
 typedef struct WaldumpScope

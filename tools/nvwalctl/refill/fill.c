@@ -14,7 +14,7 @@
 #include "core/ring/files.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/fill.h"
+#include "tools/nvwalctl/refill/survey.h"
 
 static char *
 find_history_file(const Survey *survey, TimeLineID timeline)

@@ -9,11 +9,113 @@
 
 #include "lib/stringinfo.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/proof.h"
-#include "tools/nvwalctl/refill/quorum.h"
+#include "tools/nvwalctl/refill/survey.h"
 
 #define FORCE_HINT \
 	"Failing that, --force goes on with the WAL that was found, and commits may be lost."
+
+/* Which standbys a primary's commits waited for */
+typedef struct Quorum
+{
+	SimpleStringList names; /* each one once, and without "*" */
+	int count;				/* of those */
+	bool any_name;			/* "*" is among them */
+	int waits_for;
+} Quorum;
+
+#define SPACE " \t\n\r\f\v"
+
+/* Step past "symbol", if it comes next. */
+static bool
+take_symbol(const char **text, char symbol)
+{
+	*text += strspn(*text, SPACE);
+	if (**text != symbol)
+		return false;
+	(*text)++;
+	return true;
+}
+
+/* The next name or number without its quotes, or NULL. */
+static char *
+take_name(const char **text)
+{
+	StringInfoData name;
+
+	initStringInfo(&name);
+	if (!take_symbol(text, '"'))
+	{
+		appendBinaryStringInfo(&name, *text, (int) strcspn(*text, SPACE ",()\""));
+		*text += name.len;
+		return name.len > 0 ? name.data : NULL;
+	}
+	for (; **text != '\0'; (*text)++)
+	{
+		if (**text == '"' && *++*text != '"')
+			return name.data;
+		appendStringInfoChar(&name, **text);
+	}
+	return NULL;
+}
+
+/* Step past the part up to "(", if there is one. */
+static bool
+take_number(const char **text, int *number)
+{
+	const char *rest = *text;
+	const char *word = take_name(&rest);
+
+	if (word != NULL && (pg_strcasecmp(word, "any") == 0 || pg_strcasecmp(word, "first") == 0))
+		word = take_name(&rest);
+	if (word == NULL || !take_symbol(&rest, '('))
+		return false;
+	*number = atoi(word);
+	*text = rest;
+	return true;
+}
+
+/* As in the server, case does not matter, even within quotes. */
+static bool
+quorum_lists(const Quorum *quorum, const char *name)
+{
+	for (const SimpleStringListCell *cell = quorum->names.head; cell != NULL; cell = cell->next)
+	{
+		if (pg_strcasecmp(cell->val, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns false if synchronous_standby_names is empty, or is not valid.  PostgreSQL's
+ * grammar, syncrep_gram.y, builds only into the server:
+ *
+ *	  name [, ...]  |  [ANY | FIRST] number ( name [, ...] )
+ */
+static bool
+parse_quorum(const char *setting, Quorum *quorum)
+{
+	bool enclosed;
+
+	*quorum = (Quorum){.waits_for = 1};
+	enclosed = take_number(&setting, &quorum->waits_for);
+	do
+	{
+		const char *name = take_name(&setting);
+
+		if (name == NULL)
+			return false;
+		if (strcmp(name, "*") == 0)
+			quorum->any_name = true;
+		else if (!quorum_lists(quorum, name))
+		{
+			simple_string_list_append(&quorum->names, name);
+			quorum->count++;
+		}
+	} while (take_symbol(&setting, ','));
+	return quorum->waits_for > 0 && (!enclosed || take_symbol(&setting, ')')) &&
+		take_symbol(&setting, '\0');
+}
 
 /* Does it hold WAL that neither it nor another source has given? */
 bool
@@ -99,7 +201,8 @@ list_standbys(const Survey *survey, const Quorum *quorum, bool seen, StringInfo 
 static bool
 count_witnesses(const Survey *survey, const Quorum *quorum, const char *setting, NvwalError *err)
 {
-	int needed = StandbysNeeded(quorum);
+	/* Of n standbys, k have each commit; so any n - k + 1 have them all between them. */
+	int needed = Max(quorum->count - quorum->waits_for + 1, 1);
 	StringInfoData seen;
 	StringInfoData missing;
 	int count;
@@ -134,7 +237,7 @@ enough_for_primary(const Directory *directory, const Survey *survey, NvwalError 
 	if (setting[0] == '\0')
 		return NvwalDetail(
 			err, "synchronous_standby_names is empty, so no commit waited for a standby.");
-	if (!ParseQuorum(setting, &quorum))
+	if (!parse_quorum(setting, &quorum))
 		return NvwalDetail(err, "synchronous_standby_names = '%s' is not valid.", setting);
 	if (quorum.any_name)
 		return NvwalDetail(

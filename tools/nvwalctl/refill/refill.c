@@ -23,8 +23,7 @@
 #include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/refill/fill.h"
-#include "tools/nvwalctl/refill/proof.h"
+#include "tools/nvwalctl/refill/survey.h"
 
 typedef enum RingState
 {
@@ -402,6 +401,12 @@ say_next_step(const Refill *refill)
 			needs_new_timeline(refill) ? ", and will lead on a new timeline" : "");
 }
 
+/*
+ * 1. The ring's state is first, since a sound ring is part of the directory's WAL.
+ * 2. The sources are compared with that WAL, and those of another history refused.
+ * 3. The findings are printed before any objection, which is made from them.
+ * 4. Only then is anything written.
+ */
 int
 RunRefill(const Arguments *arguments)
 {

@@ -1,10 +1,11 @@
 /*
  * survey.h
- *	  Finding out what the sources can add to a directory's WAL.
+ *	  What the sources can add to a directory's WAL, whether that is enough, and adding it.
  */
 #ifndef REFILL_SURVEY_H
 #define REFILL_SURVEY_H
 
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/refill/source.h"
 
 /* A stretch of verified WAL that the directory lacks */
@@ -36,6 +37,16 @@ typedef struct Survey
 	"If another server has taken over, make this one its standby with \"nvwalctl rejoin\".  " \
 	"Otherwise leave that source out."
 
+/* survey.c */
 extern void SurveySources(Survey *survey);
+
+/* proof.c */
+extern bool WithholdsWal(const Survey *survey, const Source *source);
+extern void DescribeSources(const Survey *survey);
+extern bool SeenEnough(const Directory *directory, const Survey *survey, NvwalError *err);
+
+/* fill.c */
+extern void RequireFollowable(const Directory *directory, const Survey *survey);
+extern void FillWal(const Directory *directory, const Survey *survey);
 
 #endif /* REFILL_SURVEY_H */

@@ -11,7 +11,7 @@
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
-#include "tools/nvwalctl/rejoin/catchup.h"
+#include "tools/nvwalctl/rejoin/rejoin.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 
 /* The first segment that the server does not have all of */

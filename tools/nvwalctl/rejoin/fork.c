@@ -12,7 +12,7 @@
 #include "access/rmgr.h"
 #include "access/xact.h"
 #include "access/xlog_internal.h"
-#include "tools/nvwalctl/rejoin/fork.h"
+#include "tools/nvwalctl/rejoin/rejoin.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 
 /* Records have no hash chain, so one that is equal could be so by chance. */

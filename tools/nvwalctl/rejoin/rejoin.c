@@ -5,26 +5,43 @@
  * Every check comes before the first change, and every change can be repeated.
  *
  *	  primary.c   the connection to the primary
- *	  ringfate.c  whether the ring is drained or given up
  *	  fork.c	  where the two histories part, read through walview.c
  *	  catchup.c   the WAL between there and the slot
- *	  rewind.c	  pg_rewind, with ownfiles.c to keep what it would overwrite
- *	  standby.c   the settings, and slots.c the slots
+ *	  rewind.c	  pg_rewind, and keeping what it would overwrite
+ *	  standby.c   the settings and the slots
  */
 #include "postgres_fe.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/files.h"
+#include "tools/nvwalctl/discard.h"
+#include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/rejoin/catchup.h"
-#include "tools/nvwalctl/rejoin/ownfiles.h"
-#include "tools/nvwalctl/rejoin/rewind.h"
-#include "tools/nvwalctl/rejoin/ringfate.h"
-#include "tools/nvwalctl/rejoin/slots.h"
+#include "tools/nvwalctl/rejoin/rejoin.h"
 #include "tools/nvwalctl/rejoin/steps.h"
+
+/*
+ * The ring is drained if the server could start with it, and given up if it is lost.
+ * That costs nothing more: the primary sends again whatever of its WAL is to be kept.
+ */
+typedef struct RingFate
+{
+	enum
+	{
+		RING_NOT_NEEDED,
+		RING_TO_DRAIN,
+		RING_LOST,
+	} kind;
+	Directory directory; /* with the ring that it was using */
+	NvwalRing ring;		 /* for RING_TO_DRAIN: open, and not locked */
+	NvwalShared shared;
+	const char *next_path; /* of the ring that it will start with, or NULL */
+} RingFate;
 
 typedef struct Rejoin
 {
@@ -37,6 +54,118 @@ typedef struct Rejoin
 	SimpleStringList slots_to_drop;
 	const char *pg_rewind;
 } Rejoin;
+
+/* What the server would say to the ring at "path": now, or once it needs no other. */
+static NvwalVerdict
+judge_path(RingFate *fate, const char *path, bool now, NvwalError *err)
+{
+	NvwalClaim claim = ClaimOf(&fate->directory, path);
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared, .medium.fd = -1};
+	NvwalVerdict verdict;
+
+	if (now && !NvwalExamineDirectory(&claim, err))
+		Fail(err);
+	verdict = NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_VOLATILE, err);
+	NvwalMediumClose(&ring.medium);
+	return verdict;
+}
+
+/* A ring that is in use, is forbidden to us, or has WAL that could be saved, is not lost. */
+static void
+require_loss(NvwalVerdict verdict, const NvwalError *refusal, const Judgement *judgement)
+{
+	if (verdict != NVWAL_REFUSE_MISSING && verdict != NVWAL_REFUSE_DAMAGED &&
+		verdict != NVWAL_REFUSE_WRONG_RING && verdict != NVWAL_REFUSE_COPY)
+		Fail(refusal);
+	if (judgement->says.marker.pages_may_lead)
+		Decline("this server cannot do without its ring",
+				psprintf("It was last run by a release that let data pages be newer than pg_wal, "
+						 "which a rewind cannot see, and %s.",
+						 refusal->message),
+				"Attach the ring, or name it with --nvwal-path." OR_REBUILD_HINT);
+}
+
+static void
+require_next_ring(RingFate *fate)
+{
+	char *parent = pg_strdup(fate->next_path);
+	NvwalError err;
+
+	get_parent_directory(parent);
+	if (!NvwalIsRefusal(judge_path(fate, fate->next_path, false, &err)))
+	{
+		if (PathExists(fate->next_path) || access(parent, W_OK) == 0)
+			return;
+		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "a ring could not be created in \"%s\": %m", parent);
+	}
+	NvwalHint(&err, "Name another place for this server's ring, with --nvwal-path.");
+	Fail(&err);
+}
+
+/* --nvwal-path says where the ring is to be.  It may also be where the ring is now. */
+static RingFate *
+decide_ring_fate(const Directory *directory)
+{
+	static RingFate fate;
+	Judgement judgement;
+	NvwalVerdict verdict;
+	NvwalError err;
+
+	fate = (RingFate){.directory = *directory, .next_path = ConfiguredRing(directory)};
+	fate.ring = (NvwalRing){.shared = &fate.shared, .medium.fd = -1};
+	judgement = Judge(&fate.directory, &fate.ring, NVWAL_OPEN_PEEK);
+	if (judgement.says.needs_ring && judgement.refused && directory->given_ring != NULL)
+	{
+		fate.directory.given_ring = NULL;
+		judgement = Judge(&fate.directory, &fate.ring, NVWAL_OPEN_PEEK);
+	}
+
+	if (!judgement.says.needs_ring)
+	{
+		if (!judgement.self_contained)
+			Fail(&judgement.refusal);
+		if (fate.next_path != NULL && (judgement.refused || !PathExists(fate.next_path)))
+			require_next_ring(&fate);
+		return &fate;
+	}
+
+	verdict = judge_path(&fate, judgement.ring_path, true, &err);
+	fate.kind = verdict == NVWAL_GO_DRAIN ? RING_TO_DRAIN : RING_LOST;
+	if (fate.kind == RING_LOST)
+		require_loss(verdict, &err, &judgement);
+
+	/* The ring that is about to be drained, or made blank, will be free. */
+	if (fate.next_path != NULL &&
+		!((verdict == NVWAL_GO_DRAIN || verdict == NVWAL_REFUSE_DAMAGED) &&
+		  NvwalSameDirectory(fate.next_path, judgement.ring_path)))
+		require_next_ring(&fate);
+	return &fate;
+}
+
+/* Leave the directory with all its WAL in pg_wal, and no marker. */
+static void
+settle_ring(RingFate *fate, bool dry_run)
+{
+	static const char *const names[] = {"not_needed", "drained", "lost"};
+
+	OutputText("ring", names[fate->kind]);
+	OutputText("ring_path", fate->next_path);
+	if (fate->kind == RING_TO_DRAIN)
+	{
+		OutputObject("drain");
+		DrainDirectory(&fate->directory, dry_run);
+		OutputClose();
+		return;
+	}
+
+	OutputText("drain", NULL);
+	if (fate->kind == RING_LOST && !dry_run)
+		GiveUpRing(&fate->directory, &fate->ring);
+	if (fate->kind == RING_LOST)
+		Say("%s up the ring, which is lost, with any WAL that was only there.",
+			dry_run ? "Would give" : "Gave");
+}
 
 /* In the middle of a rewind, the configuration in a data directory is the primary's. */
 static Directory *
@@ -113,7 +242,7 @@ plan_rejoin(const Arguments *arguments, const Directory *directory)
 
 	if (!directory->config_complete)
 		Fail(&directory->config_error);
-	rejoin.ring = DecideRingFate(directory);
+	rejoin.ring = decide_ring_fate(directory);
 	rejoin.primary = connect_for(arguments, directory);
 
 	pg_log_info("comparing this server's WAL with the primary's");
@@ -145,7 +274,7 @@ carry_out(Rejoin *rejoin)
 
 	/* 2. The signal is durable before the marker goes, so no primary starts here again. */
 	SignalStandby(directory);
-	SettleRing(rejoin->ring, false);
+	settle_ring(rejoin->ring, false);
 	rejoin->fork.own->ring = NULL;
 
 	/* 3. The history becomes the primary's. */
@@ -231,7 +360,7 @@ RunRejoin(const Arguments *arguments)
 
 	rejoin = plan_rejoin(arguments, directory);
 	if (arguments->dry_run)
-		SettleRing(rejoin.ring, true);
+		settle_ring(rejoin.ring, true);
 	else
 		carry_out(&rejoin);
 	output_history(&rejoin.fork, arguments->dry_run);

@@ -7,9 +7,6 @@
 
 #include "fe_utils/simple_list.h"
 
-#define REBUILD_HINT "Build the standby again, with nvwal-basebackup."
-#define OR_REBUILD_HINT "  Otherwise build the standby again, with nvwal-basebackup."
-
 pg_noreturn extern void Decline(const char *message, const char *detail, const char *hint);
 extern void Must(bool worked, const char *action, const char *path);
 

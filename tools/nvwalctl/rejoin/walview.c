@@ -14,8 +14,8 @@
 #include "common/archive.h"
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/rejoin/rejoin.h"
 #include "tools/nvwalctl/rejoin/steps.h"
-#include "tools/nvwalctl/rejoin/walview.h"
 
 static bool
 load_file(WalView *view, const char *path)
