@@ -1,7 +1,6 @@
 /*
  * persist.c
- *	  Persistent memory through libpmem and libpmem2, which no other file of the
- *	  ring knows.
+ *	  Persistent memory through libpmem and libpmem2, which no other file calls.
  */
 #include "postgres.h"
 
@@ -130,6 +129,12 @@ has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
 	return found;
 }
 
+static bool
+saves_caches(void)
+{
+	return pmem_has_auto_flush() == 1;
+}
+
 NvwalPmemOps NvwalPmem = {
 	.flush_lines = pmem_flush,
 	.copy_lines = copy_lines,
@@ -140,4 +145,5 @@ NvwalPmemOps NvwalPmem = {
 	.unmap = unmap,
 	.count_shutdowns = count_shutdowns,
 	.has_bad_block = has_bad_block,
+	.saves_caches = saves_caches,
 };

@@ -34,6 +34,9 @@ typedef struct NvwalPmemOps
 	/* For health.c.  Where the platform cannot tell, these return zeros and false. */
 	NvwalShutdowns (*count_shutdowns)(int fd);
 	bool (*has_bad_block)(int fd, size_t offset, size_t length, bool about_to_load);
+
+	/* For nvwalctl check: does the platform save the CPU's caches when power fails? */
+	bool (*saves_caches)(void);
 } NvwalPmemOps;
 
 /*

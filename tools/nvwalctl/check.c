@@ -8,7 +8,6 @@
 #include "postgres_fe.h"
 
 #include <fcntl.h>
-#include <libpmem.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -23,6 +22,7 @@
 #include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/ownership.h"
+#include "core/ring/persist.h"
 #include "rdma/probe.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
@@ -102,7 +102,7 @@ check_flush(const NvwalMedium *medium)
 {
 	if (medium->kind == NVWAL_MEDIUM_FILE)
 		finding("flush", FINDING_OK, NULL, "msync");
-	else if (pmem_has_auto_flush() == 1)
+	else if (NvwalPmem.saves_caches())
 		finding("flush", FINDING_OK, NULL, "a fence; the platform saves its CPU caches (eADR)");
 	else
 		finding("flush", FINDING_OK, NULL, "cache-line flush instructions and a fence");
