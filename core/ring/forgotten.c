@@ -10,8 +10,8 @@
 #include "core/ring/forgotten.h"
 
 static const char explanation[] =
-	"This server has gone on without its ring.  It removes this file when it has\n"
-	"begun a new timeline, or has caught up as a standby.\n";
+	"This directory has gone on without its ring.  Its owner removes this file when\n"
+	"it has begun a new timeline, or has caught up as a replica.\n";
 
 /* Returns "path", which has room for MAXPGPATH bytes. */
 static char *

@@ -8,15 +8,15 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
+#include "core/frontend/note.h"
+#include "core/ring/forgotten.h"
 #include "core/ring/health.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 #include "tools/nvwalctl/replica.h"
-#include "walrecv/nvwal-receivewal/mark.h"
 
 /* A receiver locks its folder for as long as it runs. */
 bool
@@ -29,19 +29,6 @@ ReplicaIsRunning(const Directory *directory)
 	held = NvwalMediumIsHeld(&folder);
 	close(folder.fd);
 	return held;
-}
-
-/* NULL if the folder has no note. */
-static const char *
-noted_ring(const Directory *directory)
-{
-	char note[2 * MAXPGPATH] = {0};
-	const char *space;
-
-	if (getxattr(directory->path, NOTE_ATTRIBUTE, note, sizeof(note) - 1) < 0)
-		return NULL;
-	space = strchr(note, ' ');
-	return space != NULL ? pstrdup(space + 1) : NULL;
 }
 
 static bool
@@ -68,11 +55,12 @@ IsReplicaFolder(const Directory *directory)
 	for (const SimpleStringListCell *name = names.head; name != NULL; name = name->next)
 	{
 		if (strspn(name->val, "0123456789ABCDEF") == XLOG_FNAME_LEN ||
-			strcmp(name->val, NVWAL_MARKER_FILE) == 0)
+			strcmp(name->val, NVWAL_MARKER_FILE) == 0 ||
+			strcmp(name->val, NVWAL_FORGOTTEN_FILE) == 0)
 			return true;
 	}
-	return noted_ring(directory) != NULL || owns_ring(directory, directory->given_ring) ||
-		ReplicaIsRunning(directory);
+	return NvwalReadNote(directory->path).ring_path != NULL ||
+		owns_ring(directory, directory->given_ring) || ReplicaIsRunning(directory);
 }
 
 /* Archivers rename, compress and remove a folder's files, and the receiver copes with that. */
@@ -90,8 +78,9 @@ appraise_unmarked(const Directory *directory, NvwalRing *ring, Judgement *result
 	NvwalError *err = &result->refusal;
 	bool found;
 
-	result->ring_path =
-		owns_ring(directory, directory->given_ring) ? directory->given_ring : noted_ring(directory);
+	result->ring_path = owns_ring(directory, directory->given_ring)
+		? directory->given_ring
+		: NvwalReadNote(directory->path).ring_path;
 	if (result->ring_path == NULL)
 	{
 		result->self_contained = true;

@@ -288,12 +288,13 @@ status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 }
 
 static int
-status_of_replica(const Directory *directory, NvwalRing *ring)
+status_of_replica(Directory *directory, NvwalRing *ring)
 {
 	const Verdict *verdict;
 	Judgement judgement;
 	bool runs;
 
+	directory->wal_path = directory->path;
 	for (int attempt = 1;; attempt++)
 	{
 		judgement = AppraiseReplica(directory, ring);
@@ -311,6 +312,8 @@ status_of_replica(const Directory *directory, NvwalRing *ring)
 		verdict = judgement.self_contained ? &replica_safe : &replica_needs_ring;
 
 	output_findings(verdict, directory, ring, &judgement, runs, NULL);
+	if (NvwalHasForgotten(directory->path))
+		Say("It has lost a ring, and may lack WAL that it had acknowledged until it catches up.");
 	return verdict->exit_status;
 }
 
@@ -333,7 +336,7 @@ int
 RunStatus(const Arguments *arguments)
 {
 	NvwalRing *ring = NewRing();
-	const Directory *directory;
+	Directory *directory;
 
 	/* During a rewind, the configuration in a data directory is the primary's. */
 	if (StartIsBarred(arguments->directory))

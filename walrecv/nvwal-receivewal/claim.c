@@ -9,6 +9,7 @@
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
+#include "core/frontend/note.h"
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/drain.h"
@@ -182,7 +183,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	SetFolderNeedsRing(true);
 	if (MarkFolder(&ring, &err))
 		return &ring;
-	ClearFolderNote();
+	NvwalClearNote(arguments.directory);
 	SetFolderNeedsRing(false);
 	NvwalFatal(&err);
 }
@@ -197,8 +198,8 @@ ReleaseRing(void)
 	/* The files must be in order before the marker goes. */
 	RequireIntactRing(&ring);
 	if (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
-		!NvwalReleaseRing(&ring, &segments, &err))
+		!TendForgotten(&ring, &err) || !NvwalReleaseRing(&ring, &segments, &err))
 		FailToDrain(&err);
-	ClearFolderNote();
+	NvwalClearNote(arguments.directory);
 	SetFolderNeedsRing(false);
 }

@@ -51,7 +51,7 @@ look_around(void)
 	NvwalError err;
 
 	RequireIntactRing(ring);
-	if (!TendMarker(ring, &err) || !TendPartial(&err))
+	if (!TendMarker(ring, &err) || !TendForgotten(ring, &err) || !TendPartial(&err))
 		FailToDrain(&err);
 	if (!RingIsDeleted(ring))
 		return;

@@ -9,6 +9,7 @@
 
 #include "common/file_perm.h"
 #include "common/logging.h"
+#include "core/ring/forgotten.h"
 #include "receivelog.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
@@ -117,6 +118,13 @@ main(int argc, char **argv)
 
 	if (arguments.action == ACTION_STREAM)
 		receive();
+	else if (NvwalHasForgotten(arguments.directory))
+	{
+		pg_log_error("directory \"%s\" has lost a ring, and has not caught up since",
+					 arguments.directory);
+		pg_log_error_hint("Start without --drain, so that a server sends that WAL again.");
+		return 2;
+	}
 	else if (!recovered)
 	{
 		if (arguments.ring.path != NULL)

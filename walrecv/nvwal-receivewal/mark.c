@@ -2,71 +2,40 @@
  * mark.c
  *	  Keeping the marker, in a folder that archivers sweep.
  *
- * To an archiver the marker is an unknown file.  So it is backed by a note that
- * is no file: an extended attribute of the directory, with the mode for new files
- * and the ring's path.  The note is made before the marker and removed after it.
- * The ring, which names its owner, then has all that a new marker needs.
+ * The note (core/frontend/note.h) says where the ring is.  The ring, which names
+ * its owner, then has all that a new marker needs.  If the ring is lost too, the
+ * folder has forgotten (core/ring/forgotten.h) until it has caught up again.
  */
 #include "postgres_fe.h"
 
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include "common/file_perm.h"
 #include "common/logging.h"
+#include "core/frontend/note.h"
 #include "core/frontend/report.h"
 #include "core/ring/config.h"
 #include "core/ring/header.h"
+#include "core/ring/forgotten.h"
 #include "core/ring/ownership.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/mark.h"
 
-#define NOTE_SIZE (MAXPGPATH + 8)
-
-typedef struct Note
-{
-	char text[NOTE_SIZE];
-	const char *ring_path; /* NULL if there is no note */
-	mode_t mode;
-	bool unsupported;
-} Note;
-
-static void
-read_note(Note *note)
-{
-	char *rest;
-
-	memset(note, 0, sizeof(*note));
-	if (getxattr(arguments.directory, NOTE_ATTRIBUTE, note->text, sizeof(note->text) - 1) < 0)
-	{
-		note->unsupported = errno == ENOTSUP;
-		return;
-	}
-	note->mode = strtoul(note->text, &rest, 8);
-	note->ring_path = rest + strspn(rest, " ");
-}
+/* Where the server's WAL ended when we connected, if the folder has forgotten */
+static XLogRecPtr regained_at;
 
 static void
 write_note(const NvwalRing *ring)
 {
 	static bool warned;
-	char text[NOTE_SIZE];
-	int length = snprintf(text, sizeof(text), "%o %s", pg_file_create_mode, ring->medium.path);
 
-	if (setxattr(arguments.directory, NOTE_ATTRIBUTE, text, length, 0) == 0 || warned)
+	if (NvwalWriteNote(arguments.directory, pg_file_create_mode, ring->medium.path) || warned)
 		return;
 	warned = true;
 	pg_log_warning("could not set an extended attribute on directory \"%s\": %m",
 				   arguments.directory);
 	pg_log_warning_hint("Use --drain with --nvwal-path, in case an archiver takes the marker.");
-}
-
-/* If this is not durable, the ring says that the note is out of date. */
-void
-ClearFolderNote(void)
-{
-	(void) removexattr(arguments.directory, NOTE_ATTRIBUTE);
 }
 
 /* Creating the marker syncs the directory, and so the note. */
@@ -94,6 +63,26 @@ put_marker_back(const NvwalRing *ring, NvwalError *err)
 	return MarkFolder(ring, err);
 }
 
+/* At each connection.  The server has all that was ever acknowledged to it. */
+void
+ExpectToRegain(XLogRecPtr server_position)
+{
+	regained_at = NvwalHasForgotten(arguments.directory) ? server_position : InvalidXLogRecPtr;
+}
+
+/* Say that the folder has forgotten until the stream has caught up, whatever an archiver does. */
+bool
+TendForgotten(const NvwalRing *ring, NvwalError *err)
+{
+	if (XLogRecPtrIsInvalid(regained_at))
+		return true;
+	if (NvwalRingTimeline(ring) == 0 || NvwalRingDurable(ring) < regained_at)
+		return NvwalHasForgotten(arguments.directory) ||
+			DESPITE_SWEEPS(NvwalSetForgotten(arguments.directory, err), err);
+	regained_at = InvalidXLogRecPtr;
+	return NvwalClearForgotten(arguments.directory, err);
+}
+
 /* For a ring that is in use. */
 bool
 TendMarker(const NvwalRing *ring, NvwalError *err)
@@ -108,7 +97,7 @@ TendMarker(const NvwalRing *ring, NvwalError *err)
 
 /* With no server to ask, go on with the group access that the last one had. */
 static void
-inherit_file_mode(const Note *note)
+inherit_file_mode(const NvwalNote *note)
 {
 	char path[MAXPGPATH];
 	struct stat st;
@@ -138,10 +127,9 @@ RecoverMarker(const char *ring_path)
 	NvwalRing ring = {.shared = &shared};
 	NvwalMarker marker;
 	NvwalError err;
-	Note note;
+	NvwalNote note = NvwalReadNote(arguments.directory);
 	bool found;
 
-	read_note(&note);
 	inherit_file_mode(&note);
 	if (NvwalMarkerRead(arguments.directory, &marker, &found, &err)
 			? found
@@ -154,7 +142,7 @@ RecoverMarker(const char *ring_path)
 
 	if (!(shared.state.flags & NVWAL_IN_USE))
 	{
-		ClearFolderNote();
+		NvwalClearNote(arguments.directory);
 		return false;
 	}
 	if (!put_marker_back(&ring, &err))
@@ -170,12 +158,18 @@ RecoverMarker(const char *ring_path)
 void
 CheckFolderNote(bool ring_was_named)
 {
-	Note note;
+	NvwalNote note = NvwalReadNote(arguments.directory);
+	NvwalError err;
 
-	read_note(&note);
 	if (note.ring_path != NULL && arguments.action == ACTION_STREAM)
+	{
 		pg_log_warning("going on without ring \"%s\": the server must send its WAL again",
 					   note.ring_path);
+
+		/* This must be durable before a new ring's note replaces the old one. */
+		if (!NvwalSetForgotten(arguments.directory, &err))
+			NvwalFatal(&err);
+	}
 	else if (note.ring_path != NULL)
 	{
 		pg_log_error("directory \"%s\" has lost its marker, and its ring is not at \"%s\"",

@@ -7,12 +7,10 @@
 
 #include "core/ring/ring.h"
 
-/* The note that backs the marker: a mode in octal, a space, and the ring's path */
-#define NOTE_ATTRIBUTE "user.nvwal_ring"
-
 extern bool MarkFolder(const NvwalRing *ring, NvwalError *err);
 extern bool TendMarker(const NvwalRing *ring, NvwalError *err);
-extern void ClearFolderNote(void);
+extern void ExpectToRegain(XLogRecPtr server_position);
+extern bool TendForgotten(const NvwalRing *ring, NvwalError *err);
 extern bool RecoverMarker(const char *ring_path);
 extern void CheckFolderNote(bool ring_was_named);
 

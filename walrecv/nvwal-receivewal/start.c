@@ -15,6 +15,7 @@
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
+#include "walrecv/nvwal-receivewal/mark.h"
 #include "walrecv/nvwal-receivewal/mend.h"
 #include "walrecv/nvwal-receivewal/start.h"
 
@@ -180,6 +181,7 @@ FindStartPoint(PGconn *server, StartPoint *start)
 	*start = (StartPoint){.system_identifier = strtou64(system_identifier, NULL, 10)};
 	pg_free(system_identifier);
 
+	ExpectToRegain(server_position);
 	folder_end = scan_folder(start);
 	if (start->timeline == server_timeline)
 		check_not_behind(server, server_position, folder_end);

@@ -2,15 +2,17 @@
  * folder.c
  *	  A folder of segments as a source: a WAL receiver's, an archive, a pg_wal.
  *
- * If the folder has a marker, its newest WAL is read from its ring, with no lock.
+ * If the folder has a marker or a note, its newest WAL is read from its ring, with no lock.
  */
 #include "postgres.h"
 
 #include <dirent.h>
 #include <unistd.h>
 
+#include "core/frontend/note.h"
 #include "core/ring/forgotten.h"
 #include "core/ring/health.h"
+#include "core/ring/ownership.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/source.h"
 #include "tools/nvwalctl/refill/unpack.h"
@@ -203,9 +205,9 @@ ring_timeline(const Folder *folder)
 	return folder->ring != NULL ? NvwalRingTimeline(folder->ring) : 0;
 }
 
-/* The ring that the folder's marker names, if that is on this machine and sound. */
+/* The ring at "path", if there is a sound one on this machine. */
 static const NvwalRing *
-peek_at_ring(const NvwalMarker *marker)
+peek_at_ring(const char *path)
 {
 	NvwalRing *ring = palloc0_object(NvwalRing);
 	NvwalError ignored;
@@ -215,10 +217,9 @@ peek_at_ring(const NvwalMarker *marker)
 	ring->shared = aligned_alloc(PG_CACHE_LINE_SIZE, sizeof(NvwalShared));
 	if (ring->shared == NULL)
 		return NULL;
-	return OpenRing(ring, marker->ring_path, NVWAL_OPEN_PEEK, &ignored) &&
-			ReadRing(ring, &found, &ignored) && found &&
-			memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0 &&
-			NvwalCheckShutdowns(ring, &ignored) && NvwalCheckUndrainedBlocks(ring, &ignored)
+	return OpenRing(ring, path, NVWAL_OPEN_PEEK, &ignored) && ReadRing(ring, &found, &ignored) &&
+			found && NvwalCheckShutdowns(ring, &ignored) &&
+			NvwalCheckUndrainedBlocks(ring, &ignored)
 		? ring
 		: NULL;
 }
@@ -231,12 +232,18 @@ find_ring(Source *source)
 	NvwalError ignored;
 	bool found;
 	bool readable = NvwalMarkerRead(folder->path, &marker, &found, &ignored);
+	bool marked = readable && found;
+	const char *path = marked ? marker.ring_path : NvwalReadNote(folder->path).ring_path;
+	const NvwalRing *ring = path != NULL ? peek_at_ring(path) : NULL;
 
-	if (readable && !found)
+	if (readable && path == NULL)
 		return;
-	if (readable && (folder->ring = peek_at_ring(&marker)) != NULL)
+	if (ring != NULL &&
+		(marked ? memcmp(ring->shared->state.token, marker.token, NVWAL_TOKEN_SIZE) == 0
+				: NvwalSameDirectory(ring->shared->state.owner, folder->path)))
 	{
-		RequireSameCluster(source, folder->ring->shared->state.system_identifier);
+		RequireSameCluster(source, ring->shared->state.system_identifier);
+		folder->ring = ring;
 		return;
 	}
 	source->withholds_up_to = PG_UINT64_MAX;
