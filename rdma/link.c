@@ -50,7 +50,7 @@ struct NvwalLink
 	int cq_fd;
 	bool established;
 	size_t remote_size;
-	NvwalRdmaRequests requests;
+	NvwalRequests requests;
 	uint64 flushes_completed;
 	uint64 received;
 
@@ -271,22 +271,22 @@ read_greeting(const struct rpma_conn_private_data *data, NvwalGreeting *greeting
  * Take a connection request, if one is waiting.  NvwalLinkConnect() accepts it,
  * and NvwalLinkDisconnect() rejects it.
  */
-NvwalRdmaResult
+NvwalPoll
 NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting, NvwalError *err)
 {
 	struct rpma_conn_private_data data = {0};
 
 	if (!is_readable(link, link->listener_fd))
-		return NVWAL_RDMA_NOTHING;
+		return NVWAL_POLL_NOTHING;
 	if (!succeeded(rpma_ep_next_conn_req(link->listener, link->config, &link->request),
 				   "take an RDMA connection request", err))
 	{
 		blame_memory_limit(link, err);
-		return NVWAL_RDMA_FAILED;
+		return NVWAL_POLL_FAILED;
 	}
 	rpma_conn_req_get_private_data(link->request, &data);
 	read_greeting(&data, greeting);
-	return NVWAL_RDMA_GOT;
+	return NVWAL_POLL_GOT;
 }
 
 /* Prepare a connection request, for NvwalLinkConnect() to send. */
@@ -355,7 +355,7 @@ NvwalLinkDisconnect(NvwalLink *link)
 	rpma_mr_remote_delete(&link->remote);
 	hear_requests(link, true);
 	link->established = false;
-	link->requests = (NvwalRdmaRequests){0};
+	link->requests = (NvwalRequests){0};
 	link->flushes_completed = link->received = 0;
 	last_complaint[0] = '\0';
 }
@@ -472,7 +472,7 @@ NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err)
 					 "send over RDMA", err);
 }
 
-NvwalRdmaRequests
+NvwalRequests
 NvwalLinkRequests(const NvwalLink *link)
 {
 	return link->requests;
@@ -496,7 +496,7 @@ take_message(NvwalLink *link, size_t length, NvwalMessageType expected, NvwalMes
 }
 
 /* Work through the completions, up to the first that is a message. */
-static NvwalRdmaResult
+static NvwalPoll
 poll_completions(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
 {
 	for (;;)
@@ -505,19 +505,19 @@ poll_completions(NvwalLink *link, NvwalMessageType expected, NvwalMessage *messa
 		int result = rpma_cq_get_wc(link->cq, 1, &completion, NULL);
 
 		if (result == RPMA_E_NO_COMPLETION)
-			return NVWAL_RDMA_NOTHING;
+			return NVWAL_POLL_NOTHING;
 		if (!succeeded(result, "poll for RDMA completions", err))
-			return NVWAL_RDMA_FAILED;
+			return NVWAL_POLL_FAILED;
 		if (completion.status != IBV_WC_SUCCESS)
 		{
 			NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has failed: %s",
 					  ibv_wc_status_str(completion.status));
-			return NVWAL_RDMA_FAILED;
+			return NVWAL_POLL_FAILED;
 		}
 		if (completion.opcode == IBV_WC_RECV)
 			return take_message(link, completion.byte_len, expected, message, err)
-				? NVWAL_RDMA_GOT
-				: NVWAL_RDMA_FAILED;
+				? NVWAL_POLL_GOT
+				: NVWAL_POLL_FAILED;
 		link->requests.completions++;
 		if (completion.wr_id == (uintptr_t) &link->flushes_completed)
 			link->flushes_completed++;
@@ -542,12 +542,12 @@ poll_events(NvwalLink *link, NvwalError *err)
 
 /*
  * Get the next message, which must be of the expected type.  After
- * NVWAL_RDMA_NOTHING, the descriptor becomes readable when there is news.
+ * NVWAL_POLL_NOTHING, the descriptor becomes readable when there is news.
  */
-NvwalRdmaResult
+NvwalPoll
 NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
 {
-	NvwalRdmaResult result;
+	NvwalPoll result;
 
 	/*
 	 * Taking a notification asks for the next one, so look once more each time:
@@ -555,9 +555,9 @@ NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
 	 */
 	do
 		result = poll_completions(link, expected, message, err);
-	while (result == NVWAL_RDMA_NOTHING && rpma_cq_wait(link->cq) == 0);
+	while (result == NVWAL_POLL_NOTHING && rpma_cq_wait(link->cq) == 0);
 
-	if (result == NVWAL_RDMA_NOTHING && !poll_events(link, err))
-		return NVWAL_RDMA_FAILED;
+	if (result == NVWAL_POLL_NOTHING && !poll_events(link, err))
+		return NVWAL_POLL_FAILED;
 	return result;
 }

@@ -32,8 +32,7 @@ extern void NvwalLinkClose(NvwalLink *link);
 
 /* Connecting */
 extern bool NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err);
-extern NvwalRdmaResult NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting,
-											NvwalError *err);
+extern NvwalPoll NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting, NvwalError *err);
 extern void NvwalLinkStopListening(NvwalLink *link);
 extern bool NvwalLinkRequest(NvwalLink *link, const char *address, int port, NvwalError *err);
 extern bool NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err);
@@ -52,8 +51,8 @@ extern bool NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_o
 extern bool NvwalLinkFlush(NvwalLink *link, NvwalError *err);
 extern uint64 NvwalLinkFlushed(const NvwalLink *link);
 extern bool NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err);
-extern NvwalRdmaResult NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected,
-									 NvwalMessage *message, NvwalError *err);
-extern NvwalRdmaRequests NvwalLinkRequests(const NvwalLink *link);
+extern NvwalPoll NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
+							   NvwalError *err);
+extern NvwalRequests NvwalLinkRequests(const NvwalLink *link);
 
 #endif /* NVWAL_RDMA_LINK_H */

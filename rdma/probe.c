@@ -9,7 +9,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "rdma/probe.h"
+#include "rdma/api.h"
 
 static bool
 has_active_port(struct ibv_context *context, int ports)

@@ -55,12 +55,12 @@ typedef struct NvwalMessage
 			uint8 proof[NVWAL_PROOF_SIZE];
 			NvwalMemoryKey memory;
 		} key;
-		NvwalRdmaBatch batch;
+		NvwalBatch batch;
 		struct
 		{
 			XLogRecPtr grant; /* WAL below this may be written */
 			uint64 notices;	  /* messages B received so far */
-			NvwalRdmaReply reply;
+			NvwalReply reply;
 		} status;
 	};
 } NvwalMessage;

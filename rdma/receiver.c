@@ -14,17 +14,18 @@
 #include "c.h"
 
 #include "core/ring/records.h"
-#include "rdma/handshake.h"
-#include "rdma/request.h"
+#include "rdma/setup.h"
 
-struct NvwalRdmaReceiver
+#define MEDIUM_HINT "Put the ring on a DAX device, or %s."
+
+struct NvwalReceiver
 {
 	NvwalLink *link;
 	const NvwalRing *ring;
-	NvwalRdmaStats stats;
+	NvwalStreamStats stats;
 	XLogRecPtr grant;	/* the highest that has been sent */
 	bool reply_pending; /* for lack of a free slot */
-	NvwalRdmaReply reply;
+	NvwalReply reply;
 };
 
 /*
@@ -32,7 +33,7 @@ struct NvwalRdmaReceiver
  * the durable position covers all that the sender may have acknowledged.
  */
 static void
-receiver_close(NvwalRdmaReceiver *receiver)
+receiver_close(NvwalReceiver *receiver)
 {
 	NvwalError impossible; /* only an ordinary file can fail to flush */
 
@@ -44,10 +45,9 @@ receiver_close(NvwalRdmaReceiver *receiver)
 }
 
 static bool
-register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
+register_ring(NvwalReceiver *receiver, const char *tcp_remedy, NvwalError *err)
 {
 	const NvwalRing *ring = receiver->ring;
-	const char *remedy = "Put the ring on a DAX device, or " NVWAL_RDMA_TCP_REMEDY ".";
 
 	/* The kernel does not notice a remote write, so msync would skip the page. */
 	if (ring->medium.kind == NVWAL_MEDIUM_FILE)
@@ -55,7 +55,7 @@ register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
 		NvwalFail(err, NVWAL_ERROR_CONNECTION,
 				  "ring \"%s\" cannot be written over RDMA: it is an ordinary file",
 				  ring->medium.path);
-		return NvwalHint(err, "%s", remedy);
+		return NvwalHint(err, MEDIUM_HINT, tcp_remedy);
 	}
 	if (ring->medium.kind == NVWAL_MEDIUM_FSDAX && NvwalLinkPinsMemory(receiver->link))
 	{
@@ -63,7 +63,7 @@ register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
 				  "ring \"%s\" cannot be written over RDMA: it is on file-system DAX, and the RDMA "
 				  "device has no on-demand paging",
 				  ring->medium.path);
-		return NvwalHint(err, "%s", remedy);
+		return NvwalHint(err, MEDIUM_HINT, tcp_remedy);
 	}
 	if (receiver->stats.direct_write)
 		return NvwalLinkRegister(receiver->link, NvwalRingRecords(ring),
@@ -72,27 +72,27 @@ register_ring(NvwalRdmaReceiver *receiver, NvwalError *err)
 }
 
 static bool
-set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRdmaWait wait,
+set_up(NvwalReceiver *receiver, const NvwalReceiverHost *host, NvwalRdmaOffer *offer,
 	   NvwalError *err)
 {
 	char address[NVWAL_MAX_ADDRESS];
 	NvwalError refusal;
 	bool connected;
 
-	if (!NvwalRequestOffer(conn, wait, address, offer, err))
+	if (!NvwalRequestOffer(host, address, offer, err))
 		return false;
 	if (offer->version < NVWAL_RDMA_DIRECT_WRITE_VERSION)
 		receiver->stats.direct_write = false;
 
 	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, err);
-	if (receiver->link == NULL || !register_ring(receiver, err) ||
-		!NvwalRequestAccept(conn, receiver->stats.direct_write, err))
+	if (receiver->link == NULL || !register_ring(receiver, host->tcp_remedy, err) ||
+		!NvwalRequestAccept(host->conn, receiver->stats.direct_write, err))
 		return false;
-	connected = NvwalHandshakeConnect(receiver->link, address, offer, wait, err);
+	connected = NvwalHandshakeConnect(receiver->link, address, offer, host->wait, err);
 
 	/* Finish the command even after a failure, so that TCP can take over. */
-	if (NvwalAwaitAccept(conn, wait, connected ? err : &refusal))
-		return connected && NvwalLinkWatch(receiver->link, PQsocket(conn), err);
+	if (NvwalAwaitAccept(host, connected ? err : &refusal))
+		return connected && NvwalLinkWatch(receiver->link, PQsocket(host->conn), err);
 
 	/* Either end may be the one that knows why. */
 	return !connected && err->detail[0] == '\0' &&
@@ -101,15 +101,14 @@ set_up(NvwalRdmaReceiver *receiver, PGconn *conn, NvwalRdmaOffer *offer, NvwalRd
 }
 
 /*
- * Set up RDMA for the next START_REPLICATION on "conn", with direct write if the
+ * Set up RDMA for the next START_REPLICATION, with direct write only if the
  * sender has it.  The sender writes nothing until the first reply.  By then the
  * ring must be at the start point, and with direct write must accept records.
  */
-static NvwalRdmaReceiver *
-receiver_connect(PGconn *conn, const NvwalRing *ring, bool direct_write, NvwalRdmaWait wait,
-				 NvwalError *err)
+static NvwalReceiver *
+receiver_connect(const NvwalReceiverHost *host, NvwalError *err)
 {
-	NvwalRdmaReceiver *receiver = calloc(1, sizeof(NvwalRdmaReceiver));
+	NvwalReceiver *receiver = calloc(1, sizeof(NvwalReceiver));
 	NvwalRdmaOffer offer;
 
 	if (receiver == NULL)
@@ -117,9 +116,9 @@ receiver_connect(PGconn *conn, const NvwalRing *ring, bool direct_write, NvwalRd
 		NvwalFail(err, NVWAL_ERROR_CONNECTION, "out of memory");
 		return NULL;
 	}
-	receiver->ring = ring;
-	receiver->stats.direct_write = direct_write;
-	if (!set_up(receiver, conn, &offer, wait, err))
+	receiver->ring = host->ring;
+	receiver->stats.direct_write = host->direct_write;
+	if (!set_up(receiver, host, &offer, err))
 	{
 		receiver_close(receiver);
 		receiver = NULL;
@@ -128,15 +127,14 @@ receiver_connect(PGconn *conn, const NvwalRing *ring, bool direct_write, NvwalRd
 	return receiver;
 }
 
-/* Readable when there is news over RDMA, or on the libpq connection. */
 static int
-receiver_fd(const NvwalRdmaReceiver *receiver)
+receiver_fd(const NvwalReceiver *receiver)
 {
 	return NvwalLinkFd(receiver->link);
 }
 
 static bool
-send_pending_reply(NvwalRdmaReceiver *receiver, NvwalError *err)
+send_pending_reply(NvwalReceiver *receiver, NvwalError *err)
 {
 	NvwalMessage message = {.type = NVWAL_MESSAGE_STATUS};
 
@@ -155,7 +153,7 @@ send_pending_reply(NvwalRdmaReceiver *receiver, NvwalError *err)
  * sender stalls unless batches are followed by one.
  */
 static bool
-receiver_reply(NvwalRdmaReceiver *receiver, const NvwalRdmaReply *reply, NvwalError *err)
+receiver_reply(NvwalReceiver *receiver, const NvwalReply *reply, NvwalError *err)
 {
 	bool still_requested = receiver->reply_pending && receiver->reply.reply_requested;
 
@@ -166,7 +164,7 @@ receiver_reply(NvwalRdmaReceiver *receiver, const NvwalRdmaReply *reply, NvwalEr
 }
 
 static bool
-persist_batch(NvwalRdmaReceiver *receiver, const NvwalRdmaBatch *batch, NvwalError *err)
+persist_batch(NvwalReceiver *receiver, const NvwalBatch *batch, NvwalError *err)
 {
 	const NvwalRing *ring = receiver->ring;
 	XLogRecPtr durable = NvwalRingDurable(ring);
@@ -187,34 +185,36 @@ persist_batch(NvwalRdmaReceiver *receiver, const NvwalRdmaBatch *batch, NvwalErr
 }
 
 /* Make the next batch durable, if one has arrived. */
-static NvwalRdmaResult
-receiver_poll(NvwalRdmaReceiver *receiver, NvwalRdmaBatch *batch, NvwalError *err)
+static NvwalPoll
+receiver_poll(NvwalReceiver *receiver, NvwalBatch *batch, NvwalError *err)
 {
 	NvwalMessage message;
-	NvwalRdmaResult result = NvwalLinkPoll(receiver->link, NVWAL_MESSAGE_BATCH, &message, err);
+	NvwalPoll result = NvwalLinkPoll(receiver->link, NVWAL_MESSAGE_BATCH, &message, err);
 
-	if (result == NVWAL_RDMA_NOTHING)
-		return send_pending_reply(receiver, err) ? result : NVWAL_RDMA_FAILED;
-	if (result == NVWAL_RDMA_FAILED || !persist_batch(receiver, &message.batch, err))
-		return NVWAL_RDMA_FAILED;
+	if (result == NVWAL_POLL_NOTHING)
+		return send_pending_reply(receiver, err) ? result : NVWAL_POLL_FAILED;
+	if (result == NVWAL_POLL_FAILED || !persist_batch(receiver, &message.batch, err))
+		return NVWAL_POLL_FAILED;
 	*batch = message.batch;
-	return NVWAL_RDMA_GOT;
+	return NVWAL_POLL_GOT;
 }
 
-static NvwalRdmaStats
-receiver_stats(const NvwalRdmaReceiver *receiver)
+static NvwalStreamStats
+receiver_stats(const NvwalReceiver *receiver)
 {
-	NvwalRdmaStats stats = receiver->stats;
+	NvwalStreamStats stats = receiver->stats;
 
 	stats.requests = NvwalLinkRequests(receiver->link);
 	return stats;
 }
 
-const NvwalRdmaReceiverOps NvwalRdmaReceiverTable = {
+const NvwalReceiverOps NvwalRdmaReceiverTable = {
+	.transport = NVWAL_TRANSPORT_RDMA,
+	.own_channel = true,
 	.connect = receiver_connect,
+	.reply = receiver_reply,
 	.fd = receiver_fd,
 	.poll = receiver_poll,
-	.reply = receiver_reply,
 	.stats = receiver_stats,
 	.close = receiver_close,
 };

@@ -15,30 +15,29 @@
 #include "c.h"
 
 #include "core/ring/records.h"
-#include "rdma/deadline.h"
-#include "rdma/handshake.h"
+#include "rdma/setup.h"
 
 /* How long the standby has to take up an offer.  It pins its ring meanwhile. */
 #define OFFER_LIFETIME_MS 30000
 
 StaticAssertDecl(2 * NVWAL_LINK_WINDOW <= NVWAL_RECORD_SLOTS, "see core/ring/records.c");
 
-struct NvwalRdmaSender
+struct NvwalSender
 {
 	NvwalLink *link;
 	uint8 secret[NVWAL_RDMA_SECRET_SIZE];
 	int64 offer_expires;
 	size_t capacity; /* of the standby's ring */
-	NvwalRdmaStats stats;
+	NvwalStreamStats stats;
 
 	/* What the standby has said */
 	XLogRecPtr grant;
 	uint64 notices_received;
-	NvwalRdmaReply reply;
+	NvwalReply reply;
 
 	uint64 notices_sent;
-	NvwalRdmaBatch unnoticed; /* written, but in no notice yet */
-	XLogRecPtr reach;		  /* the standby can have no WAL beyond this */
+	NvwalBatch unnoticed; /* written, but in no notice yet */
+	XLogRecPtr reach;	  /* the standby can have no WAL beyond this */
 
 	/* What direct write has acknowledged */
 	uint64 batches_flushed;
@@ -52,7 +51,7 @@ struct NvwalRdmaSender
 };
 
 static void
-sender_close(NvwalRdmaSender *sender)
+sender_close(NvwalSender *sender)
 {
 	if (sender->link != NULL)
 		NvwalLinkClose(sender->link);
@@ -75,11 +74,11 @@ listen_on_free_port(NvwalLink *link, const char *address, int first, int last, i
 }
 
 /* Start listening for the one standby that will be told "offer". */
-static NvwalRdmaSender *
+static NvwalSender *
 sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer *offer,
 			  NvwalError *err)
 {
-	NvwalRdmaSender *sender = calloc(1, sizeof(NvwalRdmaSender));
+	NvwalSender *sender = calloc(1, sizeof(NvwalSender));
 
 	if (sender == NULL)
 	{
@@ -102,13 +101,13 @@ sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer
 
 /* Where the data area starts in the standby's region */
 static size_t
-data_offset(const NvwalRdmaSender *sender)
+data_offset(const NvwalSender *sender)
 {
 	return sender->stats.direct_write ? NVWAL_RECORD_PAGE : 0;
 }
 
 static bool
-use_key(NvwalRdmaSender *sender, const NvwalMemoryKey *key, NvwalError *err)
+use_key(NvwalSender *sender, const NvwalMemoryKey *key, NvwalError *err)
 {
 	size_t size;
 
@@ -124,8 +123,7 @@ use_key(NvwalRdmaSender *sender, const NvwalMemoryKey *key, NvwalError *err)
 
 /* Wait for the standby to connect.  The offer is good for this one call. */
 static bool
-sender_accept(NvwalRdmaSender *sender, bool direct_write, NvwalRdmaWait wait, int *dropped,
-			  NvwalError *err)
+sender_accept(NvwalSender *sender, bool direct_write, NvwalWait wait, int *dropped, NvwalError *err)
 {
 	NvwalMemoryKey key;
 	bool connected;
@@ -147,13 +145,13 @@ sender_accept(NvwalRdmaSender *sender, bool direct_write, NvwalRdmaWait wait, in
 }
 
 static int
-sender_fd(const NvwalRdmaSender *sender)
+sender_fd(const NvwalSender *sender)
 {
 	return NvwalLinkFd(sender->link);
 }
 
 static bool
-may_send_notice(const NvwalRdmaSender *sender)
+may_send_notice(const NvwalSender *sender)
 {
 	return NvwalLinkCanSend(sender->link) &&
 		sender->notices_sent - sender->notices_received < NVWAL_MAX_UNRECEIVED;
@@ -164,7 +162,7 @@ may_send_notice(const NvwalRdmaSender *sender)
  * is free once the flush or the notice that followed its last use has completed.
  */
 static XLogRecPtr
-sender_limit(const NvwalRdmaSender *sender)
+sender_limit(const NvwalSender *sender)
 {
 	bool has_buffer = sender->stats.direct_write
 		? sender->stats.batches - sender->batches_flushed < NVWAL_LINK_WINDOW
@@ -174,7 +172,7 @@ sender_limit(const NvwalRdmaSender *sender)
 }
 
 static bool
-send_notice(NvwalRdmaSender *sender, NvwalError *err)
+send_notice(NvwalSender *sender, NvwalError *err)
 {
 	NvwalMessage message = {.type = NVWAL_MESSAGE_BATCH, .batch = sender->unnoticed};
 
@@ -186,7 +184,7 @@ send_notice(NvwalRdmaSender *sender, NvwalError *err)
 }
 
 static bool
-write_from(NvwalRdmaSender *sender, const void *source, size_t length, size_t remote_offset,
+write_from(NvwalSender *sender, const void *source, size_t length, size_t remote_offset,
 		   NvwalError *err)
 {
 	return NvwalLinkWrite(sender->link, remote_offset,
@@ -194,7 +192,7 @@ write_from(NvwalRdmaSender *sender, const void *source, size_t length, size_t re
 }
 
 static bool
-write_wal(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal, NvwalError *err)
+write_wal(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
 {
 	char *buffer = sender->buffers[sender->stats.batches % NVWAL_LINK_WINDOW].wal;
 	size_t length = batch->end - batch->start;
@@ -207,8 +205,7 @@ write_wal(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal,
 }
 
 static bool
-record_and_flush(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal,
-				 NvwalError *err)
+record_and_flush(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
 {
 	uint64 number = sender->stats.batches;
 	NvwalRecord *record = &sender->buffers[number % NVWAL_LINK_WINDOW].record;
@@ -223,7 +220,7 @@ record_and_flush(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const cha
 
 /* A batch's requests are posted together, and cost one round trip. */
 static bool
-sender_send(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wal, NvwalError *err)
+sender_send(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
 {
 	XLogRecPtr unnoticed = sender->stats.batches == 0 ? batch->start : sender->unnoticed.start;
 
@@ -247,9 +244,9 @@ sender_send(NvwalRdmaSender *sender, const NvwalRdmaBatch *batch, const char *wa
 }
 
 static bool
-take_status(NvwalRdmaSender *sender, const NvwalMessage *message, NvwalError *err)
+take_status(NvwalSender *sender, const NvwalMessage *message, NvwalError *err)
 {
-	const NvwalRdmaReply *reply = &message->status.reply;
+	const NvwalReply *reply = &message->status.reply;
 	XLogRecPtr reported = Max(reply->write, reply->flush);
 
 	/* A stream may start below the end of what the standby has, and reports, already. */
@@ -269,7 +266,7 @@ take_status(NvwalRdmaSender *sender, const NvwalMessage *message, NvwalError *er
 
 /* Returns true if a flush has acknowledged more than the standby has. */
 static bool
-take_flushes(NvwalRdmaSender *sender)
+take_flushes(NvwalSender *sender)
 {
 	uint64 count = NvwalLinkFlushed(sender->link);
 
@@ -281,51 +278,57 @@ take_flushes(NvwalRdmaSender *sender)
 }
 
 /* Get the next status update: the standby's, or ours on its behalf after a flush. */
-static NvwalRdmaResult
-sender_poll(NvwalRdmaSender *sender, NvwalRdmaReply *reply, NvwalError *err)
+static NvwalPoll
+sender_poll(NvwalSender *sender, NvwalReply *reply, NvwalError *err)
 {
 	NvwalMessage message;
-	NvwalRdmaResult result = NvwalLinkPoll(sender->link, NVWAL_MESSAGE_STATUS, &message, err);
+	NvwalPoll result = NvwalLinkPoll(sender->link, NVWAL_MESSAGE_STATUS, &message, err);
 
-	if (result == NVWAL_RDMA_FAILED ||
-		(result == NVWAL_RDMA_GOT && !take_status(sender, &message, err)) ||
+	if (result == NVWAL_POLL_FAILED ||
+		(result == NVWAL_POLL_GOT && !take_status(sender, &message, err)) ||
 		!send_notice(sender, err))
-		return NVWAL_RDMA_FAILED;
-	if (!take_flushes(sender) && result == NVWAL_RDMA_NOTHING)
-		return NVWAL_RDMA_NOTHING;
+		return NVWAL_POLL_FAILED;
+	if (!take_flushes(sender) && result == NVWAL_POLL_NOTHING)
+		return NVWAL_POLL_NOTHING;
 
 	/* The standby's CPU lags behind, and must not take an acknowledgement back. */
 	*reply = sender->reply;
 	reply->write = Max(reply->write, sender->flushed);
 	reply->flush = Max(reply->flush, sender->flushed);
 	sender->reply.reply_requested = false;
-	return NVWAL_RDMA_GOT;
+	return NVWAL_POLL_GOT;
 }
 
 static bool
-sender_all_received(const NvwalRdmaSender *sender)
+sender_all_received(const NvwalSender *sender)
 {
 	return sender->unnoticed.start == sender->unnoticed.end &&
 		sender->notices_received == sender->notices_sent;
 }
 
-static NvwalRdmaStats
-sender_stats(const NvwalRdmaSender *sender)
+static NvwalStreamStats
+sender_stats(const NvwalSender *sender)
 {
-	NvwalRdmaStats stats = sender->stats;
+	NvwalStreamStats stats = sender->stats;
 
 	stats.requests = NvwalLinkRequests(sender->link);
 	return stats;
 }
 
-const NvwalRdmaSenderOps NvwalRdmaSenderTable = {
-	.listen = sender_listen,
-	.accept = sender_accept,
-	.fd = sender_fd,
-	.limit = sender_limit,
+const NvwalSenderOps NvwalRdmaSenderTable = {
+	.transport = NVWAL_TRANSPORT_RDMA,
+	.own_channel = true,
 	.send = sender_send,
+	.fd = sender_fd,
 	.poll = sender_poll,
+	.limit = sender_limit,
 	.all_received = sender_all_received,
 	.stats = sender_stats,
 	.close = sender_close,
+};
+
+const NvwalRdmaListenerOps NvwalRdmaListenerTable = {
+	.listen = sender_listen,
+	.accept = sender_accept,
+	.sender_ops = &NvwalRdmaSenderTable,
 };

@@ -58,19 +58,17 @@ end_at_exit(int code, Datum arg)
 	NvwalConnectionEnd();
 }
 
-/* "rdma" is NULL for a stream over TCP. */
 void
-NvwalConnectionBegin(const NvwalRdmaStats *rdma, const char *fallback_reason)
+NvwalConnectionBegin(NvwalTransport transport, NvwalStreamStats stats, const char *fallback_reason)
 {
-	NvwalConnection connection = {.pid = MyProcPid, .sending = am_walsender, .rdma = rdma != NULL};
+	NvwalConnection connection = {
+		.pid = MyProcPid, .sending = am_walsender, .transport = transport, .stats = stats};
 
 	if (my_slot == NULL)
 	{
 		my_slot = &slots[am_walsender ? 1 + (MyWalSnd - WalSndCtl->walsnds) : 0];
 		before_shmem_exit(end_at_exit, 0);
 	}
-	if (rdma != NULL)
-		connection.stats = *rdma;
 	strlcpy(connection.fallback_reason, fallback_reason, sizeof(connection.fallback_reason));
 	publish(&connection);
 }
@@ -84,7 +82,7 @@ NvwalConnectionCountTcp(uint64 wal_bytes)
 }
 
 void
-NvwalConnectionUpdate(NvwalRdmaStats stats)
+NvwalConnectionUpdate(NvwalStreamStats stats)
 {
 	SpinLockAcquire(&my_slot->mutex);
 	my_slot->connection.stats = stats;

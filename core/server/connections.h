@@ -5,14 +5,14 @@
 #ifndef NVWAL_CONNECTIONS_H
 #define NVWAL_CONNECTIONS_H
 
-#include "rdma/api.h"
+#include "core/transport/transport.h"
 
 typedef struct NvwalConnection
 {
 	pid_t pid; /* 0 if there is no stream */
 	bool sending;
-	bool rdma;
-	NvwalRdmaStats stats;	   /* over TCP, only wal_bytes */
+	NvwalTransport transport;
+	NvwalStreamStats stats;
 	char fallback_reason[256]; /* why prefer_rdma is using TCP, or empty */
 } NvwalConnection;
 
@@ -20,13 +20,19 @@ extern Size NvwalConnectionsShmemSize(void);
 extern void NvwalConnectionsShmemInit(void);
 
 /* For a walsender or the walreceiver, about its own stream */
-extern void NvwalConnectionBegin(const NvwalRdmaStats *rdma, const char *fallback_reason);
+extern void NvwalConnectionBegin(NvwalTransport transport, NvwalStreamStats stats,
+								 const char *fallback_reason);
 extern void NvwalConnectionCountTcp(uint64 wal_bytes);
-extern void NvwalConnectionUpdate(NvwalRdmaStats stats);
+extern void NvwalConnectionUpdate(NvwalStreamStats stats);
 extern void NvwalConnectionEnd(void);
 
 /* For anyone.  Slot 0 is the walreceiver's. */
 extern int NvwalConnectionSlots(void);
 extern NvwalConnection NvwalConnectionGet(int slot);
+
+/* walsender.c, for the replication commands that set up a channel */
+extern void NvwalSenderOffer(const NvwalSenderOps *offered_ops, NvwalSender *offered);
+extern NvwalSender *NvwalSenderOffered(NvwalTransport transport);
+extern void NvwalSenderAccepted(void);
 
 #endif /* NVWAL_CONNECTIONS_H */

@@ -12,6 +12,7 @@
 
 #include "access/xlogreader.h"
 #include "catalog/pg_control.h"
+#include "core/transport/transport.h"
 #include "lib/stringinfo.h"
 #include "nodes/primnodes.h"
 #include "storage/buf.h"
@@ -80,18 +81,23 @@ extern int NvwalReadStreamedPage(int fd, TimeLineID timeline, XLogRecPtr page, c
 /* core/server/status.c; also without a ring */
 extern Node *NvwalExpandView(const RangeVar *relation);
 
-/* walrecv/store.c; the first with a ring only, the second also without */
+/* walrecv/walreceiver.c; the last with a ring only, the others also without */
+struct WalReceiverConn;
+extern void NvwalReceiverConnect(struct WalReceiverConn *conn, TimeLineID sender_timeline);
+extern void NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start);
+extern int NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd);
+extern void NvwalReceiverReply(const NvwalReply *reply);
+extern void NvwalReceiverEnd(bool started);
 extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
+
+/* walrecv/received.c; the first also without a ring */
 extern XLogRecPtr NvwalLastReceived(void);
-
-/* walrecv/stream.c; also without a ring */
-extern void NvwalWrapWalReceiver(void);
-
-/* rdma/server/slotsync.c */
 extern void NvwalAwaitReceived(XLogRecPtr position);
 
-/* rdma/server/walsender.c; also without a ring */
-extern bool NvwalSenderCommand(const char *command);
+/* rdma/server/commands.c; also without a ring */
+extern bool NvwalRdmaCommand(const char *command);
+
+/* core/server/walsender.c; also without a ring */
 extern void NvwalSenderStart(void);
 extern void NvwalSenderStop(void);
 extern bool NvwalSenderCheckMessage(const StringInfoData *message);

@@ -6,6 +6,7 @@
 #define NVWAL_SETTINGS_H
 
 #include "core/ring/format.h"
+#include "core/transport/transport.h"
 #include "utils/guc.h"
 
 typedef enum NvwalInsertMode
@@ -13,13 +14,6 @@ typedef enum NvwalInsertMode
 	NVWAL_INSERT_DIRECT,
 	NVWAL_INSERT_STAGED,
 } NvwalInsertMode;
-
-typedef enum NvwalTransport
-{
-	NVWAL_TRANSPORT_TCP,
-	NVWAL_TRANSPORT_RDMA,
-	NVWAL_TRANSPORT_PREFER_RDMA,
-} NvwalTransport;
 
 extern PGDLLIMPORT char *nvwal_path;
 extern PGDLLIMPORT int nvwal_size;

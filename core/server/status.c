@@ -44,7 +44,7 @@
 	COLUMN(pid, int4, connection->pid) \
 	COLUMN(direction, text, connection->sending ? "send" : "receive") \
 	COLUMN(transport, text, transport_name(connection)) \
-	COLUMN(rdma_method, text, connection->rdma ? method : NULL) \
+	COLUMN(rdma_method, text, connection->transport == NVWAL_TRANSPORT_RDMA ? method : NULL) \
 	COLUMN(wal_bytes, int8, stats->wal_bytes) \
 	COLUMN(rdma_batches, int8, stats->batches) \
 	COLUMN(rdma_acks, int8, stats->acks) \
@@ -111,7 +111,7 @@ transport_name(const NvwalConnection *connection)
 {
 	if (connection->pid == 0)
 		return NULL;
-	return connection->rdma ? "rdma" : "tcp";
+	return nvwal_transport_options[connection->transport].name;
 }
 
 /* Paths, and messages that may hold them, are as private as data_directory. */
@@ -138,7 +138,7 @@ append_ring(StringInfo json)
 static void
 append_connection(StringInfo json, const NvwalConnection *connection)
 {
-	const NvwalRdmaStats *stats = &connection->stats;
+	const NvwalStreamStats *stats = &connection->stats;
 	const char *method = stats->direct_write ? "direct_write" : "standby_persists";
 
 	appendStringInfoString(json, json->data[json->len - 1] == '[' ? "{" : ", {");

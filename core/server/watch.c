@@ -92,7 +92,8 @@ NvwalWatchRing(void)
 			errhint(
 				"Remove any file that is there now, and restart the server to make a new ring."));
 	}
-	if (!NvwalRingIsMissing() || NvwalConnectionGet(0).rdma || !has_marker())
+	if (!NvwalRingIsMissing() || NvwalConnectionGet(0).transport != NVWAL_TRANSPORT_TCP ||
+		!has_marker())
 		return;
 	NvwalDrainWAL(PG_UINT64_MAX);
 	if (!NvwalMarkerRemove(XLOGDIR, &err))

@@ -19,8 +19,8 @@ static struct
 	const uint8 *data;
 	size_t size;
 	NvwalRing *ring;
-	NvwalRdmaSender *sender;
-	NvwalRdmaReceiver *receiver;
+	NvwalSender *sender;
+	NvwalReceiver *receiver;
 	XLogRecPtr sent;
 	XLogRecPtr had; /* what the standby says that it had before the stream */
 	bool forged;
@@ -40,7 +40,7 @@ send_batch(void)
 	static const char wal[NVWAL_RDMA_MAX_BATCH];
 	size_t length = 1 + near(0) % NVWAL_RDMA_MAX_BATCH;
 	XLogRecPtr limit = NvwalRdmaSenderTable.limit(run.sender);
-	NvwalRdmaBatch batch = {.start = run.sent, .end = Min(run.sent + length, limit)};
+	NvwalBatch batch = {.start = run.sent, .end = Min(run.sent + length, limit)};
 
 	REQUIRE(limit % XLOG_BLCKSZ == 0);
 	if (limit <= run.sent)
@@ -61,11 +61,11 @@ static bool
 poll_sender(void)
 {
 	bool first = NvwalRdmaSenderTable.stats(run.sender).acks == 0;
-	NvwalRdmaReply reply;
-	NvwalRdmaResult result = NvwalRdmaSenderTable.poll(run.sender, &reply, &err);
+	NvwalReply reply;
+	NvwalPoll result = NvwalRdmaSenderTable.poll(run.sender, &reply, &err);
 
-	if (result != NVWAL_RDMA_GOT)
-		return result == NVWAL_RDMA_NOTHING;
+	if (result != NVWAL_POLL_GOT)
+		return result == NVWAL_POLL_NOTHING;
 	if (first)
 		run.had = Max(reply.write, reply.flush);
 	REQUIRE(Max(reply.write, reply.flush) <= Max(run.sent, run.had));
@@ -83,7 +83,7 @@ static bool
 send_status(void)
 {
 	XLogRecPtr durable = NvwalRingDurable(run.ring);
-	NvwalRdmaReply reply = {.write = durable, .flush = durable};
+	NvwalReply reply = {.write = durable, .flush = durable};
 
 	return NvwalRdmaReceiverTable.reply(run.receiver, &reply, &err);
 }
@@ -92,16 +92,16 @@ static bool
 poll_receiver(void)
 {
 	XLogRecPtr before = NvwalRingDurable(run.ring);
-	NvwalRdmaBatch batch;
-	NvwalRdmaResult result = NvwalRdmaReceiverTable.poll(run.receiver, &batch, &err);
+	NvwalBatch batch;
+	NvwalPoll result = NvwalRdmaReceiverTable.poll(run.receiver, &batch, &err);
 
-	if (result == NVWAL_RDMA_GOT)
+	if (result == NVWAL_POLL_GOT)
 		REQUIRE(batch.start == before && batch.end > before &&
 				batch.end == NvwalRingDurable(run.ring) &&
 				NvwalRdmaReceiverTable.stats(run.receiver).acks > 0);
 	else
 		REQUIRE(NvwalRingDurable(run.ring) == before);
-	return result != NVWAL_RDMA_FAILED;
+	return result != NVWAL_POLL_FAILED;
 }
 
 static bool

@@ -106,10 +106,10 @@ NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err)
 	return true;
 }
 
-NvwalRdmaRequests
+NvwalRequests
 NvwalLinkRequests(const NvwalLink *link)
 {
-	NvwalRdmaRequests requests = link->requests;
+	NvwalRequests requests = link->requests;
 
 	requests.completions = link->sends_seen + link->flushes_seen;
 	return requests;
@@ -128,7 +128,7 @@ take_message(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, 
 }
 
 /* What a peer sent or acknowledged before it went away still arrives. */
-NvwalRdmaResult
+NvwalPoll
 NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
 {
 	uint64 completions =
@@ -138,11 +138,11 @@ NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
 	link->sends_seen = link->sends_finished;
 	link->flushes_seen = link->flushes_finished;
 	if (link->unread > 0)
-		return take_message(link, expected, message, err) ? NVWAL_RDMA_GOT : NVWAL_RDMA_FAILED;
+		return take_message(link, expected, message, err) ? NVWAL_POLL_GOT : NVWAL_POLL_FAILED;
 	if (peer_of(link)->open || completions > 0)
-		return NVWAL_RDMA_NOTHING;
+		return NVWAL_POLL_NOTHING;
 	NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has ended");
-	return NVWAL_RDMA_FAILED;
+	return NVWAL_POLL_FAILED;
 }
 
 /* Let one piece of any write land.  Returns false if there is none. */

@@ -2,7 +2,7 @@
  * fabric.h
  *	  An RDMA connection in memory, for the real sender and receiver to run on.
  *
- * This takes the place of rdma/link.c, handshake.c and request.c.  Nothing that
+ * This takes the place of rdma/link.c and rdma/setup.c.  Nothing that
  * is posted happens until the test lets it, and it promises no more than verbs
  * do: writes land piece by piece in any order, each read from its source only
  * then; a flush or a message waits for the writes before it.  A request that an
@@ -49,7 +49,7 @@ struct NvwalLink
 	char *region;
 	size_t size;
 	bool flushable;
-	NvwalRdmaRequests requests;
+	NvwalRequests requests;
 
 	int queued;
 	Request queue[MAX_REQUESTS];
@@ -85,8 +85,8 @@ extern bool PlaceSomePiece(void);
 extern bool FinishRequest(NvwalLinkSide side);
 extern void DeliverEverything(void);
 extern bool Inject(NvwalLinkSide to, const uint8 *bytes, size_t length);
-extern bool ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalRdmaSender **sender,
-						NvwalRdmaReceiver **receiver, NvwalError *err);
+extern bool ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalSender **sender,
+						NvwalReceiver **receiver, NvwalError *err);
 extern bool FlushOnlyToCaches(NvwalLink *link, NvwalError *err);
 
 #endif /* MOCK_FABRIC_H */

@@ -4,24 +4,24 @@
  */
 #include "c.h"
 
-#include "rdma/handshake.h"
-#include "rdma/request.h"
+#include "rdma/setup.h"
 #include "tap-tests/mock/fabric.h"
 
 /* Connect a new sender to a new receiver.  After a failure, neither is left. */
 bool
-ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalRdmaSender **sender,
-			NvwalRdmaReceiver **receiver, NvwalError *err)
+ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalSender **sender,
+			NvwalReceiver **receiver, NvwalError *err)
 {
+	NvwalReceiverHost host = {.ring = ring, .direct_write = direct_write, .tcp_remedy = "use TCP"};
 	NvwalRdmaOffer offer;
 	int dropped;
 
-	*sender = NvwalRdmaSenderTable.listen("memory", 1, 1, &offer, err);
+	*sender = NvwalRdmaListenerTable.listen("memory", 1, 1, &offer, err);
 	if (*sender == NULL)
 		return false;
-	*receiver = NvwalRdmaReceiverTable.connect(NULL, ring, direct_write, NULL, err);
+	*receiver = NvwalRdmaReceiverTable.connect(&host, err);
 	if (*receiver != NULL &&
-		NvwalRdmaSenderTable.accept(*sender, fabric.direct_write, NULL, &dropped, err))
+		NvwalRdmaListenerTable.accept(*sender, fabric.direct_write, NULL, &dropped, err))
 		return true;
 
 	if (*receiver != NULL)
@@ -31,7 +31,7 @@ ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalRdmaSender **sender,
 }
 
 bool
-NvwalRequestOffer(PGconn *conn, NvwalRdmaWait wait, char *address, NvwalRdmaOffer *offer,
+NvwalRequestOffer(const NvwalReceiverHost *host, char *address, NvwalRdmaOffer *offer,
 				  NvwalError *err)
 {
 	strlcpy(address, "memory", NVWAL_MAX_ADDRESS);
@@ -47,7 +47,7 @@ NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err)
 }
 
 bool
-NvwalAwaitAccept(PGconn *conn, NvwalRdmaWait wait, NvwalError *err)
+NvwalAwaitAccept(const NvwalReceiverHost *host, NvwalError *err)
 {
 	return true;
 }
@@ -60,13 +60,13 @@ PQsocket(const PGconn *conn)
 
 bool
 NvwalHandshakeConnect(NvwalLink *link, const char *address, const NvwalRdmaOffer *offer,
-					  NvwalRdmaWait wait, NvwalError *err)
+					  NvwalWait wait, NvwalError *err)
 {
 	return true;
 }
 
 bool
-NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalRdmaWait wait, NvwalMemoryKey *key,
+NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalWait wait, NvwalMemoryKey *key,
 					 int *dropped, NvwalError *err)
 {
 	*key = (NvwalMemoryKey){0};

@@ -13,16 +13,16 @@
 #define GRANT (BASE + MOCK_CAPACITY)
 #define BATCH ((size_t) 100)
 
-static const NvwalRdmaSenderOps *const sender_ops = &NvwalRdmaSenderTable;
-static const NvwalRdmaReceiverOps *const receiver_ops = &NvwalRdmaReceiverTable;
+static const NvwalSenderOps *const sender_ops = &NvwalRdmaSenderTable;
+static const NvwalReceiverOps *const receiver_ops = &NvwalRdmaReceiverTable;
 
 static bool direct_write;
 static const char *method;
 static NvwalRing *ring;
-static NvwalRdmaSender *sender;
-static NvwalRdmaReceiver *receiver;
+static NvwalSender *sender;
+static NvwalReceiver *receiver;
 static XLogRecPtr sent;
-static NvwalRdmaReply reply; /* the last that the sender has passed on */
+static NvwalReply reply; /* the last that the sender has passed on */
 static NvwalError err;
 
 static void
@@ -44,31 +44,31 @@ disconnect(void)
 static bool
 poll_sender(void)
 {
-	NvwalRdmaResult result;
+	NvwalPoll result;
 
 	DeliverEverything();
-	while ((result = sender_ops->poll(sender, &reply, &err)) == NVWAL_RDMA_GOT)
+	while ((result = sender_ops->poll(sender, &reply, &err)) == NVWAL_POLL_GOT)
 		;
-	return result != NVWAL_RDMA_FAILED;
+	return result != NVWAL_POLL_FAILED;
 }
 
 static bool
 poll_receiver(void)
 {
-	NvwalRdmaBatch batch;
-	NvwalRdmaResult result;
+	NvwalBatch batch;
+	NvwalPoll result;
 
 	DeliverEverything();
-	while ((result = receiver_ops->poll(receiver, &batch, &err)) == NVWAL_RDMA_GOT)
+	while ((result = receiver_ops->poll(receiver, &batch, &err)) == NVWAL_POLL_GOT)
 		;
-	return result != NVWAL_RDMA_FAILED;
+	return result != NVWAL_POLL_FAILED;
 }
 
 /* Let the standby take what has come, and the sender its answer. */
 static void
 answer(void)
 {
-	NvwalRdmaReply status = {0};
+	NvwalReply status = {0};
 
 	must(poll_receiver(), &err);
 	status.write = status.flush = NvwalRingDurable(ring);
@@ -79,7 +79,7 @@ static bool
 send_wal(size_t length)
 {
 	static const char wal[NVWAL_RDMA_MAX_BATCH] = "WAL";
-	NvwalRdmaBatch batch = {.start = sent, .end = sent + length};
+	NvwalBatch batch = {.start = sent, .end = sent + length};
 
 	sent += length;
 	return sender_ops->send(sender, &batch, wal, &err);
@@ -137,7 +137,7 @@ said(const char *text)
 static bool
 has_posted(uint64 writes, uint64 flushes, uint64 sends)
 {
-	NvwalRdmaRequests requests = sender_ops->stats(sender).requests;
+	NvwalRequests requests = sender_ops->stats(sender).requests;
 
 	return requests.writes == writes && requests.flushes == flushes && requests.sends == sends;
 }
@@ -158,7 +158,7 @@ test_requests(void)
 
 	while (PlaceSomePiece())
 		;
-	ok(sender_ops->poll(sender, &reply, &err) == NVWAL_RDMA_NOTHING,
+	ok(sender_ops->poll(sender, &reply, &err) == NVWAL_POLL_NOTHING,
 	   "%s: writes that have merely landed acknowledge nothing", method);
 	ok(poll_sender() && reply.flush == (direct_write ? sent : BASE), "%s: the adapter alone %s",
 	   method, direct_write ? "acknowledges them" : "acknowledges nothing");

@@ -18,9 +18,15 @@ KINDS := server client module
 FLAGS_client := -DFRONTEND
 FLAGS_module := $(CFLAGS_SL) $(CFLAGS_SL_MODULE)
 
-SERVER := $(call sources,core/ring/*.c core/wal/*.c core/server/*.c walrecv/*.c rdma/server/*.c)
-CLIENT := $(call sources,core/ring/*.c core/wal/*.c core/frontend/*.c basebackup/*.c)
+SHARED := core/ring/*.c core/wal/*.c core/transport/*.c
+SERVER := $(call sources,$(SHARED) core/server/*.c walrecv/*.c rdma/server/*.c)
+CLIENT := $(call sources,$(SHARED) core/frontend/*.c basebackup/*.c)
 MODULE := $(call sources,rdma/*.c)
+
+# All that the module may take from the program that loads it; it does not link if
+# it uses more.  What it gives in return is at the end of rdma/api.h.
+MODULE_IMPORTS := NvwalFail NvwalDetail NvwalHint NvwalRingAdvance NvwalRingCollect \
+	NvwalRingFlushRange ExceptionalCondition
 
 # Program NAME is made of the sources in PROGRAM_NAME, plus the objects from
 # PostgreSQL's tree in POSTGRES_NAME.
@@ -70,23 +76,19 @@ libnvwal_client.a: $(call objects,client,$(CLIENT))
 	$(AR) $(AROPT) $@ $^
 
 nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
-	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lrpma -libverbs -lcrypto
+	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lpgport_shlib \
+		-lrpma -libverbs -lcrypto -lm -Wl,-z,defs $(MODULE_IMPORTS:%=-Wl,--ignore-unresolved-symbol=%)
 
 # $(call link_client,MORE LIBRARIES)
 link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $(filter %.o %.a,$^) \
 	-L$(top_builddir)/src/fe_utils -lpgfeutils $(1) $(LDFLAGS) $(LDFLAGS_EX) $(LIBS) -lpmem -lpmem2
 
-# Linker options by which a program has, and exports, what the module takes from
-# its host.  A symbol with a version is a system library's.
-module-host.options: nvwal_rdma$(DLSUFFIX)
-	nm -D --undefined-only $< | \
-		awk '$$1 == "U" && $$2 !~ /@/ { print "--undefined=" $$2, "--export-dynamic-symbol=" $$2 }' >$@
-
-$(PROGRAMS): private LDFLAGS_EX += -Wl,@module-host.options
+# The server exports all that it has, but a client program only what it is told to.
+$(PROGRAMS): private LDFLAGS_EX += \
+	$(foreach name,$(MODULE_IMPORTS),-Wl,--undefined=$(name),--export-dynamic-symbol=$(name))
 
 .SECONDEXPANSION:
-$(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a \
-		module-host.options
+$(PROGRAMS): $$(call objects,client,$$(PROGRAM_$$@)) $$(POSTGRES_$$@) libnvwal_client.a
 	$(call link_client,$(libpq_pgport))
 
 install: nvwal_rdma$(DLSUFFIX) $(PROGRAMS)

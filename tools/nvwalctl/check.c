@@ -17,13 +17,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "core/frontend/module.h"
 #include "core/frontend/options.h"
 #include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/ownership.h"
 #include "core/ring/persist.h"
-#include "rdma/probe.h"
+#include "rdma/api.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/ring.h"

@@ -126,16 +126,16 @@ set_action(Action action)
 	arguments.action = action;
 }
 
-static Transport
+static NvwalTransport
 parse_transport(const char *text)
 {
 	if (pg_strcasecmp(text, "tcp") == 0)
-		return TRANSPORT_TCP;
+		return NVWAL_TRANSPORT_TCP;
 	if (pg_strcasecmp(text, "rdma") == 0)
-		return TRANSPORT_RDMA;
+		return NVWAL_TRANSPORT_RDMA;
 	if (pg_strcasecmp(text, "prefer_rdma") != 0)
 		usage_error("invalid transport \"%s\", must be \"tcp\", \"rdma\" or \"prefer_rdma\"", text);
-	return TRANSPORT_PREFER_RDMA;
+	return NVWAL_TRANSPORT_PREFER_RDMA;
 }
 
 static XLogRecPtr

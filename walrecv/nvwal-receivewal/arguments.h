@@ -7,6 +7,7 @@
 
 #include "common/compression.h"
 #include "core/frontend/options.h"
+#include "core/transport/transport.h"
 
 typedef enum Action
 {
@@ -16,20 +17,13 @@ typedef enum Action
 	ACTION_DROP_SLOT,
 } Action;
 
-typedef enum Transport
-{
-	TRANSPORT_TCP,
-	TRANSPORT_RDMA,
-	TRANSPORT_PREFER_RDMA,
-} Transport;
-
 /* The connection options are in streamutil.c's variables. */
 typedef struct Arguments
 {
 	Action action;
 	char *directory; /* absolute */
 	NvwalOptions ring;
-	Transport transport;
+	NvwalTransport transport;
 	pg_compress_specification compression;
 	char *slot;
 	bool slot_may_exist;

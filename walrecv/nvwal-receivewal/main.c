@@ -15,7 +15,6 @@
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/claim.h"
 #include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/silence.h"
 #include "walrecv/nvwal-receivewal/start.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 #include "walrecv/nvwal-receivewal/stream.h"

@@ -2,69 +2,140 @@
  * stream.c
  *	  Streaming into the ring, for as long as one connection lasts.
  *
- * PostgreSQL's receivelog.c speaks the protocol and follows timelines.  WAL that
+ * The loop is PostgreSQL's receivelog.c, which also follows timelines.  It sleeps
+ * in one place, CopyStreamPoll(), after poll_stream() has found nothing.  WAL that
  * comes by the socket goes from there through the ring's WalWriteMethod, and WAL
- * that comes by RDMA is in the ring already.  Either way the only position that
- * is ever reported is the ring's durable one.
+ * that comes by a transport's own channel is in the ring already.  Either way the
+ * only position that is ever reported is the ring's durable one.
  */
 #include "postgres_fe.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
 
 #include "access/xlog_internal.h"
 #include "basebackup/walmethod.h"
 #include "common/logging.h"
+#include "core/frontend/report.h"
 #include "core/ring/drain.h"
 #include "receivelog.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/drainer.h"
 #include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/rdma.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 #include "walrecv/nvwal-receivewal/stream.h"
 #include "walrecv/nvwal-receivewal/watch.h"
 
+#define PROBE_SECONDS 10
+#define TIMEOUT_MS 60000 /* as wal_receiver_timeout's default */
+
 static const NvwalRing *ring;
+static NvwalIncoming incoming;
 static const WalWriteMethodOps *ring_ops;
 static XLogRecPtr acknowledged;
 
-/* The fields are: write, flush, apply, time, and whether a reply is wanted. */
-static bool
-reply_by_socket(PGconn *server, XLogRecPtr durable, TimestampTz now)
+/* What the user gave for a connection parameter, by any means; or NULL. */
+static const char *
+given(const PQconninfoOption *options, const char *keyword)
 {
-	char message[1 + 4 * sizeof(int64) + 1] = {'r'};
+	while (options->keyword != NULL && strcmp(options->keyword, keyword) != 0)
+		options++;
+	return options->val;
+}
 
-	fe_sendint64((int64) durable, &message[1]);
-	fe_sendint64((int64) durable, &message[1 + sizeof(int64)]);
-	fe_sendint64(now, &message[1 + 3 * sizeof(int64)]);
-	if (PQputCopyData(server, message, sizeof(message)) > 0 && PQflush(server) == 0)
-		return true;
-	pg_log_error("could not send a status update: %s", PQerrorMessage(server));
-	return false;
+static void
+set_default(PGconn *server, const PQconninfoOption *options, const char *keyword, int option,
+			int value)
+{
+	if (given(options, keyword) == NULL &&
+		setsockopt(PQsocket(server), IPPROTO_TCP, option, &value, sizeof(value)) != 0)
+		pg_log_warning("could not set %s: %m", keyword);
+}
+
+/*
+ * Notice a server that has died without closing the connection.  With the system's
+ * defaults that takes from a quarter of an hour to over two hours, during which a
+ * new primary at the same address has no synchronous replica.  The kernel keeps
+ * the time, so that libpq's blocking calls end too.
+ */
+void
+LimitSilence(PGconn *server)
+{
+	PQconninfoOption *options = PQconninfo(server);
+	const char *keepalives;
+
+	if (options == NULL)
+		pg_fatal("out of memory");
+	keepalives = given(options, "keepalives");
+
+	/* A Unix socket has no address, and its peer cannot vanish unnoticed. */
+	if (PQhostaddr(server)[0] != '\0' && (keepalives == NULL || atoi(keepalives) != 0))
+	{
+		set_default(server, options, "keepalives_idle", TCP_KEEPIDLE, PROBE_SECONDS);
+		set_default(server, options, "keepalives_interval", TCP_KEEPINTVL, PROBE_SECONDS);
+		set_default(server, options, "tcp_user_timeout", TCP_USER_TIMEOUT, TIMEOUT_MS);
+	}
+	PQconninfoFree(options);
 }
 
 static bool
-reply_by_rdma(XLogRecPtr durable, TimestampTz now)
+put_on_socket(const char *message, int length, NvwalError *err)
 {
-	bool full = durable == NvwalRingLimit(ring);
+	PGconn *server = incoming.host.conn;
 
-	if (!RdmaReply(durable, now))
-		return false;
-	if (!full)
+	return (PQputCopyData(server, message, length) > 0 && PQflush(server) == 0) ||
+		NvwalFail(err, NVWAL_ERROR_CONNECTION, "could not send a status update: %s",
+				  PQerrorMessage(server));
+}
+
+/* Do what --transport says for the next stream.  Returns false if there can be none. */
+static bool
+open_transport(PGconn *server)
+{
+	NvwalError err;
+
+	/* Direct write is not asked for, so RDMA's method is always "standby persists". */
+	incoming.host = (NvwalReceiverHost){
+		.ring = ring,
+		.put = put_on_socket,
+		.make_room = AwaitRoom,
+		.conn = server,
+		.wait = NvwalSetupSleep,
+		.tcp_remedy = "use --transport=tcp",
+	};
+	if (NvwalIncomingOpen(&incoming, arguments.transport, &err))
+	{
+		if (incoming.ops->transport == NVWAL_TRANSPORT_RDMA)
+			pg_log_info("receiving WAL over RDMA, by the \"standby persists\" method");
 		return true;
-
-	/* That granted nothing, so no batch will come to prompt the next grant. */
-	AwaitRoom();
-	return RdmaReply(durable, now);
+	}
+	if (arguments.transport != NVWAL_TRANSPORT_PREFER_RDMA)
+	{
+		NvwalLogError(&err);
+		return false;
+	}
+	pg_log_warning("falling back to TCP: %s", err.message);
+	if (err.detail[0] != '\0')
+		pg_log_warning_detail("%s", err.detail);
+	if (err.hint[0] != '\0')
+		pg_log_warning_hint("%s", err.hint);
+	return NvwalIncomingOpen(&incoming, NVWAL_TRANSPORT_TCP, &err);
 }
 
 static bool
 send_status(PGconn *server)
 {
-	TimestampTz now = feGetCurrentTimestamp();
+	NvwalReply reply = {.reply_time = feGetCurrentTimestamp()};
+	NvwalError err;
 
-	acknowledged = NvwalRingDurable(ring);
-	return RdmaIsConnected() ? reply_by_rdma(acknowledged, now)
-							 : reply_by_socket(server, acknowledged, now);
+	reply.write = reply.flush = acknowledged = NvwalRingDurable(ring);
+	if (NvwalIncomingReply(&incoming, &reply, &err))
+		return true;
+	NvwalLogError(&err);
+	return false;
 }
 
 static bool
@@ -89,23 +160,28 @@ acknowledge(PGconn *server)
 static bool
 poll_stream(PGconn *server, XLogRecPtr *received)
 {
-	NvwalRdmaResult result;
+	struct pollfd server_socket = {.fd = PQsocket(server), .events = POLLIN};
+	NvwalBatch batch;
+	NvwalPoll result;
 
 	do
 	{
 		if (!acknowledge(server))
 			return false;
-		result = RdmaIsConnected() ? RdmaReceive(server) : NVWAL_RDMA_NOTHING;
-	} while (result == NVWAL_RDMA_GOT);
+		result = NvwalIncomingPoll(&incoming, &batch);
+	} while (result == NVWAL_POLL_GOT);
 
 	*received = NvwalRingDurable(ring);
-	return result == NVWAL_RDMA_NOTHING;
+	if (result == NVWAL_POLL_NOTHING || poll(&server_socket, 1, 0) > 0)
+		return true;
+	NvwalLogError(&incoming.failure);
+	return false;
 }
 
 static void
 end_stream(void)
 {
-	RdmaDisconnect();
+	NvwalIncomingClose(&incoming);
 	StopDrainer();
 }
 
@@ -153,11 +229,12 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	RequireIntactRing(ring);
 	if (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
 		FailToDrain(&err);
-	if (!has_history_file(stream) || !RdmaConnect(server, ring))
+	if (!has_history_file(stream) || !open_transport(server))
 		return false;
-	stream->stop_socket = RdmaIsConnected() ? RdmaDescriptor() : PGINVALID_SOCKET;
+	stream->stop_socket =
+		NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver) : PGINVALID_SOCKET;
 
-	/* An RDMA sender writes nothing before the grant in a first status update. */
+	/* A channel's sender writes nothing before the grant in a first status update. */
 	acknowledged = InvalidXLogRecPtr;
 	StartDrainer(ring);
 	if (arguments.verbose)

@@ -8,6 +8,7 @@
 #include "core/ring/ring.h"
 #include "walrecv/nvwal-receivewal/start.h"
 
+extern void LimitSilence(PGconn *server);
 extern void StreamIntoRing(PGconn *server, const NvwalRing *ring, const StartPoint *start);
 
 #endif /* NVWAL_RECEIVEWAL_STREAM_H */

@@ -1,6 +1,6 @@
 # The program of tap-tests/lab/030_secret.pl; part of tools/build/nvwal.mk.
 
-VISITOR := tap-tests/lab/visitor/visitor.c $(addprefix rdma/,handshake.c link.c protocol.c request.c)
+VISITOR := tap-tests/lab/visitor/visitor.c $(addprefix rdma/,link.c protocol.c setup.c)
 SOURCES_client += $(VISITOR)
 
 programs/visitor: $(call objects,client,$(VISITOR)) libnvwal_client.a

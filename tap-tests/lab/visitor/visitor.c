@@ -9,31 +9,21 @@
  */
 #include "postgres_fe.h"
 
-#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/logging.h"
-#include "rdma/handshake.h"
-#include "rdma/request.h"
+#include "rdma/setup.h"
 
 #define FALSE_SENDER_PORT 7470 /* outside nvwal_rdma_ports */
 
-static PGconn *conn;
+static NvwalReceiverHost host = {.wait = NvwalSetupSleep, .tcp_remedy = "use TCP"};
 static char address[NVWAL_MAX_ADDRESS];
 static NvwalRdmaOffer offer;
 static NvwalRdmaOffer earlier_offer;
 static NvwalGreeting copied; /* a true request for this offer */
 static NvwalError err;
 static char region[NVWAL_RDMA_MAX_BATCH];
-
-static void
-sleep_on(int fd, long timeout_ms)
-{
-	struct pollfd event = {.fd = fd, .events = POLLIN};
-
-	poll(&event, 1, (int) timeout_ms);
-}
 
 static void
 must(bool succeeded)
@@ -56,11 +46,11 @@ static bool
 gets_message(NvwalLink *link, NvwalMessageType type)
 {
 	NvwalMessage message;
-	NvwalRdmaResult result;
+	NvwalPoll result;
 
-	while ((result = NvwalLinkPoll(link, type, &message, &err)) == NVWAL_RDMA_NOTHING)
-		sleep_on(NvwalLinkFd(link), -1);
-	return result == NVWAL_RDMA_GOT;
+	while ((result = NvwalLinkPoll(link, type, &message, &err)) == NVWAL_POLL_NOTHING)
+		NvwalSetupSleep(NvwalLinkFd(link), -1);
+	return result == NVWAL_POLL_GOT;
 }
 
 /* Returns the connection if the sender accepts a request with this greeting. */
@@ -73,11 +63,11 @@ knock(const NvwalGreeting *greeting)
 
 	must(NvwalLinkRequest(link, address, offer.port, &err) &&
 		 NvwalLinkConnect(link, greeting, &err));
-	while (NvwalLinkPoll(link, NVWAL_MESSAGE_BATCH, &message, &err) == NVWAL_RDMA_NOTHING)
+	while (NvwalLinkPoll(link, NVWAL_MESSAGE_BATCH, &message, &err) == NVWAL_POLL_NOTHING)
 	{
 		if (NvwalLinkEstablished(link, &answer))
 			return link;
-		sleep_on(NvwalLinkFd(link), -1);
+		NvwalSetupSleep(NvwalLinkFd(link), -1);
 	}
 	NvwalLinkClose(link);
 	return NULL;
@@ -91,7 +81,7 @@ connect_with(const uint8 *secret, int port)
 	NvwalRdmaOffer claimed = {.port = port};
 
 	memcpy(claimed.secret, secret, sizeof(claimed.secret));
-	if (NvwalHandshakeConnect(link, address, &claimed, sleep_on, &err))
+	if (NvwalHandshakeConnect(link, address, &claimed, NvwalSetupSleep, &err))
 		return "connected";
 	NvwalLinkClose(link);
 	return "rejected";
@@ -105,7 +95,7 @@ step_offer(void)
 	NvwalHandshake handshake = {.receiver_nonce = "a copied nonce"};
 
 	earlier_offer = offer;
-	must(NvwalRequestOffer(conn, sleep_on, address, &offer, &err));
+	must(NvwalRequestOffer(&host, address, &offer, &err));
 	memcpy(handshake.secret, offer.secret, sizeof(offer.secret));
 	memcpy(copied.nonce, handshake.receiver_nonce, NVWAL_NONCE_SIZE);
 	must(NvwalProve(&handshake, NVWAL_PROOF_REQUEST, copied.proof, &err));
@@ -118,14 +108,14 @@ step_offer(void)
 static const char *
 step_accept(void)
 {
-	must(NvwalRequestAccept(conn, false, &err));
+	must(NvwalRequestAccept(host.conn, false, &err));
 	return "sent";
 }
 
 static const char *
 step_result(void)
 {
-	return NvwalAwaitAccept(conn, sleep_on, &err) ? "accepted" : err.message;
+	return NvwalAwaitAccept(&host, &err) ? "accepted" : err.message;
 }
 
 static const char *
@@ -183,15 +173,15 @@ step_status_over_tcp(void)
 {
 	const char status[1 + 4 * sizeof(uint64) + 1] = "r";
 	char *start =
-		psprintf("START_REPLICATION %s", PQgetvalue(PQexec(conn, "IDENTIFY_SYSTEM"), 0, 2));
+		psprintf("START_REPLICATION %s", PQgetvalue(PQexec(host.conn, "IDENTIFY_SYSTEM"), 0, 2));
 	char *data;
 
-	if (PQresultStatus(PQexec(conn, start)) != PGRES_COPY_BOTH ||
-		PQputCopyData(conn, status, sizeof(status)) != 1 || PQflush(conn) != 0)
-		return PQerrorMessage(conn);
-	while (PQgetCopyData(conn, &data, false) > 0)
+	if (PQresultStatus(PQexec(host.conn, start)) != PGRES_COPY_BOTH ||
+		PQputCopyData(host.conn, status, sizeof(status)) != 1 || PQflush(host.conn) != 0)
+		return PQerrorMessage(host.conn);
+	while (PQgetCopyData(host.conn, &data, false) > 0)
 		PQfreemem(data);
-	return PQresultErrorField(PQgetResult(conn), PG_DIAG_MESSAGE_PRIMARY);
+	return PQresultErrorField(PQgetResult(host.conn), PG_DIAG_MESSAGE_PRIMARY);
 }
 
 /* Accept a request, and answer it with its own proof. */
@@ -203,8 +193,8 @@ play_false_sender(int port, int ready)
 
 	must(NvwalLinkListen(link, address, port, &err));
 	close(ready);
-	while (NvwalLinkNextRequest(link, &greeting, &err) != NVWAL_RDMA_GOT)
-		sleep_on(NvwalLinkFd(link), -1);
+	while (NvwalLinkNextRequest(link, &greeting, &err) != NVWAL_POLL_GOT)
+		NvwalSetupSleep(NvwalLinkFd(link), -1);
 	must(NvwalLinkConnect(link, &greeting, &err));
 	pause();
 	exit(1);
@@ -270,11 +260,11 @@ main(int argc, char **argv)
 	pg_logging_init(argv[0]);
 	if (argc < 3)
 		pg_fatal("usage: visitor CONNINFO STEP...");
-	conn = PQconnectdb(argv[1]);
-	if (PQstatus(conn) != CONNECTION_OK)
-		pg_fatal("%s", PQerrorMessage(conn));
+	host.conn = PQconnectdb(argv[1]);
+	if (PQstatus(host.conn) != CONNECTION_OK)
+		pg_fatal("%s", PQerrorMessage(host.conn));
 	for (int i = 2; i < argc; i++)
 		printf("%s: %s\n", argv[i], run_step(argv[i]));
-	PQfinish(conn);
+	PQfinish(host.conn);
 	return 0;
 }

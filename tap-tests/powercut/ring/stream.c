@@ -20,8 +20,8 @@ SIMULATE(free);
 
 Stream stream;
 
-static const NvwalRdmaSenderOps *const sender = &NvwalRdmaSenderTable;
-static const NvwalRdmaReceiverOps *const receiver = &NvwalRdmaReceiverTable;
+static const NvwalSenderOps *const sender = &NvwalRdmaSenderTable;
+static const NvwalReceiverOps *const receiver = &NvwalRdmaReceiverTable;
 static NvwalRing *const ring = &server.ring;
 static NvwalError err;
 
@@ -65,7 +65,7 @@ send_batch(void)
 {
 	char wal[NVWAL_RDMA_MAX_BATCH];
 	XLogRecPtr limit = Min(stream.available, sender->limit(stream.sender));
-	NvwalRdmaBatch batch = {.start = stream.sent};
+	NvwalBatch batch = {.start = stream.sent};
 
 	if (limit <= stream.sent)
 		return;
@@ -75,13 +75,13 @@ send_batch(void)
 	Must(sender->send(stream.sender, &batch, wal, &err), &err);
 }
 
-static NvwalRdmaResult
+static NvwalPoll
 take_reply(void)
 {
-	NvwalRdmaReply reply;
-	NvwalRdmaResult result = sender->poll(stream.sender, &reply, &err);
+	NvwalReply reply;
+	NvwalPoll result = sender->poll(stream.sender, &reply, &err);
 
-	if (result != NVWAL_RDMA_GOT)
+	if (result != NVWAL_POLL_GOT)
 		return result;
 	if (reply.flush < stream.acknowledged)
 		Violation("an acknowledgement has been taken back");
@@ -94,7 +94,7 @@ take_reply(void)
 static void
 poll_sender(void)
 {
-	Must(take_reply() != NVWAL_RDMA_FAILED || !fabric.links[NVWAL_LINK_RECEIVER].open, &err);
+	Must(take_reply() != NVWAL_POLL_FAILED || !fabric.links[NVWAL_LINK_RECEIVER].open, &err);
 }
 
 static void
@@ -128,8 +128,8 @@ static void
 send_status(void)
 {
 	XLogRecPtr durable = NvwalRingDurable(ring);
-	NvwalRdmaReply reply = {.write = durable > server.stream_start ? durable : stream.replayed,
-							.flush = Max(durable, stream.replayed)};
+	NvwalReply reply = {.write = durable > server.stream_start ? durable : stream.replayed,
+						.flush = Max(durable, stream.replayed)};
 
 	Must(receiver->reply(stream.receiver, &reply, &err), &err);
 }
@@ -137,11 +137,11 @@ send_status(void)
 static void
 receive_batch(void)
 {
-	NvwalRdmaBatch batch;
-	NvwalRdmaResult result = receiver->poll(stream.receiver, &batch, &err);
+	NvwalBatch batch;
+	NvwalPoll result = receiver->poll(stream.receiver, &batch, &err);
 
-	Must(result != NVWAL_RDMA_FAILED, &err);
-	if (result == NVWAL_RDMA_NOTHING)
+	Must(result != NVWAL_POLL_FAILED, &err);
+	if (result == NVWAL_POLL_NOTHING)
 		return;
 	check_ring(batch.start);
 	send_status();
@@ -291,7 +291,7 @@ BeginStream(void)
 static void
 forget_stream(void)
 {
-	while (take_reply() != NVWAL_RDMA_FAILED)
+	while (take_reply() != NVWAL_POLL_FAILED)
 		;
 	stream.sender = NULL;
 }

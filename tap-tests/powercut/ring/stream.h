@@ -12,8 +12,8 @@
 
 typedef struct Stream
 {
-	NvwalRdmaSender *sender; /* NULL if there is no stream */
-	NvwalRdmaReceiver *receiver;
+	NvwalSender *sender; /* NULL if there is no stream */
+	NvwalReceiver *receiver;
 	XLogRecPtr replayed; /* before this stream, which repeats some of it */
 	XLogRecPtr sent;
 	XLogRecPtr acknowledged; /* as the sender sees it */

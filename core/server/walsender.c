@@ -1,0 +1,217 @@
+/*
+ * walsender.c
+ *	  What a physical walsender's loop asks of its transport.
+ *
+ * A stream goes over TCP, unless replication commands have set up a channel for
+ * it.  A channel serves the next START_REPLICATION and no other.  The loop sleeps
+ * in one place, WalSndWait(), on NvwalSenderWaitSet().
+ */
+#include "postgres.h"
+
+#include "core/server/connections.h"
+#include "core/server/server.h"
+#include "libpq/libpq.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/timeout.h"
+
+/* From an offer to its stream.  wal_sender_timeout does not cover that time. */
+#define START_TIMEOUT_MS 60000
+
+typedef enum ChannelState
+{
+	CHANNEL_NONE,
+	CHANNEL_OFFERED,
+	CHANNEL_ACCEPTED,
+	CHANNEL_STREAMING,
+} ChannelState;
+
+static ChannelState channel = CHANNEL_NONE;
+static const NvwalSenderOps *ops = &NvwalTcpSenderTable;
+static NvwalSender *sender;
+static WaitEventSet *wait_set; /* if CHANNEL_STREAMING */
+static bool waiting;		   /* only a reply can let the stream go on */
+
+static TimeoutId start_timeout = MAX_TIMEOUTS; /* until it is registered */
+
+/* Runs in a signal handler.  The next check for interrupts ends the process. */
+static void
+give_up_on_standby(void)
+{
+	ClientConnectionLost = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+/*
+ * Take over a channel that the standby has yet to accept.  One that dies now must
+ * not keep the channel's port and secret, hence the time limit.
+ */
+void
+NvwalSenderOffer(const NvwalSenderOps *offered_ops, NvwalSender *offered)
+{
+	Assert(channel == CHANNEL_NONE && offered_ops->own_channel);
+	if (start_timeout == MAX_TIMEOUTS)
+		start_timeout = RegisterTimeout(USER_TIMEOUT, give_up_on_standby);
+	enable_timeout_after(start_timeout, START_TIMEOUT_MS);
+	ops = offered_ops;
+	sender = offered;
+	channel = CHANNEL_OFFERED;
+}
+
+/* The channel of that transport which is on offer, or NULL */
+NvwalSender *
+NvwalSenderOffered(NvwalTransport transport)
+{
+	return channel == CHANNEL_OFFERED && ops->transport == transport ? sender : NULL;
+}
+
+void
+NvwalSenderAccepted(void)
+{
+	channel = CHANNEL_ACCEPTED;
+}
+
+/* START_REPLICATION has ended, any command has failed, or a new offer is due. */
+void
+NvwalSenderStop(void)
+{
+	if (wait_set != NULL)
+		FreeWaitEventSet(wait_set);
+	if (channel != CHANNEL_NONE)
+	{
+		disable_timeout(start_timeout, false);
+		ops->close(sender);
+	}
+	channel = CHANNEL_NONE;
+	ops = &NvwalTcpSenderTable;
+	sender = NULL;
+	wait_set = NULL;
+	waiting = false;
+	NvwalConnectionEnd();
+}
+
+/* A physical stream begins. */
+void
+NvwalSenderStart(void)
+{
+	NvwalStreamStats stats = {0};
+
+	if (channel == CHANNEL_ACCEPTED)
+	{
+		disable_timeout(start_timeout, false);
+
+		/* FeBeWaitSet has no room for another event.  The socket must be first. */
+		wait_set = CreateWaitEventSet(NULL, 4);
+		AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, MyProcPort->sock, NULL, NULL);
+		AddWaitEventToSet(wait_set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(wait_set, WL_POSTMASTER_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, ops->fd(sender), NULL, NULL);
+		channel = CHANNEL_STREAMING;
+		stats = ops->stats(sender);
+	}
+	else
+		NvwalSenderStop();
+	NvwalConnectionBegin(ops->transport, stats, "");
+}
+
+WaitEventSet *
+NvwalSenderWaitSet(void)
+{
+	return wait_set != NULL ? wait_set : FeBeWaitSet;
+}
+
+/* As for a broken socket: there is nobody left to tell. */
+pg_noreturn static void
+connection_lost(const NvwalError *err)
+{
+	NvwalReport(COMMERROR, err);
+	proc_exit(0);
+}
+
+/*
+ * Check a message from the socket.  Returns whether it shows that the stream is
+ * alive, which beside a channel it does not.
+ */
+bool
+NvwalSenderCheckMessage(const StringInfoData *message)
+{
+	if (channel != CHANNEL_STREAMING)
+		return true;
+
+	/* It could overtake a newer one, or take an acknowledgement back. */
+	if (message->data[0] == NVWAL_REPLY_MESSAGE)
+		ereport(FATAL, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received a status update over TCP on a stream that uses RDMA"));
+	return false;
+}
+
+/* If a status update has come by the channel, put it in "message". */
+bool
+NvwalSenderNextReply(StringInfo message)
+{
+	char bytes[NVWAL_REPLY_SIZE];
+	NvwalReply reply;
+	NvwalPoll result;
+	NvwalError err;
+
+	if (channel != CHANNEL_STREAMING)
+		return false;
+
+	/* Polling may free a slot, or use up the news that would have woken us. */
+	waiting = false;
+	result = ops->poll(sender, &reply, &err);
+	if (result == NVWAL_POLL_FAILED)
+		connection_lost(&err);
+	NvwalConnectionUpdate(ops->stats(sender));
+	if (result == NVWAL_POLL_NOTHING)
+		return false;
+
+	NvwalFormatReply(&reply, bytes);
+	resetStringInfo(message);
+	appendBinaryStringInfo(message, bytes, sizeof(bytes));
+	return true;
+}
+
+/* The next message must end at or below this position. */
+XLogRecPtr
+NvwalSenderLimit(void)
+{
+	return channel == CHANNEL_STREAMING ? ops->limit(sender) : PG_UINT64_MAX;
+}
+
+/*
+ * Must the walsender wait for a reply before its next step?  It needs room for
+ * any WAL that is available.  And the end of a timeline goes by the socket,
+ * where it could overtake the last batches.
+ */
+bool
+NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends)
+{
+	if (sent < available)
+		waiting = NvwalSenderLimit() <= sent;
+	else
+		waiting = timeline_ends && channel == CHANNEL_STREAMING && !ops->all_received(sender);
+	return waiting;
+}
+
+bool
+NvwalSenderIsWaiting(void)
+{
+	return waiting;
+}
+
+/* Send an XLogData message. */
+void
+NvwalSenderPut(const StringInfoData *message)
+{
+	NvwalBatch batch = NvwalParseWAL(message->data, message->len);
+	NvwalError err;
+
+	if (!ops->send(sender, &batch, message->data + NVWAL_WAL_HEADER_SIZE, &err))
+		connection_lost(&err);
+	if (ops->own_channel)
+		NvwalConnectionUpdate(ops->stats(sender));
+	else
+		NvwalConnectionCountTcp(batch.end - batch.start);
+}
