@@ -15,7 +15,7 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xlogrecovery.h"
-#include "core/ring/forgotten.h"
+#include "core/ring/marker.h"
 #include "core/ring/records.h"
 #include "core/server/connections.h"
 #include "core/server/server.h"

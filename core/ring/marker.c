@@ -1,10 +1,11 @@
 /*
  * marker.c
- *	  Reading, creating and removing the marker.
+ *	  The marker, and the file that takes its place when the ring is given up.
  */
 #include "c.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
@@ -127,4 +128,42 @@ NvwalMarkerRemove(const char *wal_directory, NvwalError *err)
 
 	marker_path(wal_directory, path);
 	return NvwalRemoveFile(path, err);
+}
+
+static const char explanation[] =
+	"This directory has gone on without its ring.  Its owner removes this file when\n"
+	"it has begun a new timeline, or has caught up as a replica.\n";
+
+/* Returns "path", which has room for MAXPGPATH bytes. */
+static char *
+forgotten_path(const char *wal_directory, char *path)
+{
+	snprintf(path, MAXPGPATH, "%s/%s", wal_directory, NVWAL_FORGOTTEN_FILE);
+	return path;
+}
+
+bool
+NvwalHasForgotten(const char *wal_directory)
+{
+	char path[MAXPGPATH];
+
+	return access(forgotten_path(wal_directory, path), F_OK) == 0;
+}
+
+/* This must be durable before the marker goes. */
+bool
+NvwalSetForgotten(const char *wal_directory, NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	return NvwalCreateFile(forgotten_path(wal_directory, path), explanation, strlen(explanation),
+						   err);
+}
+
+bool
+NvwalClearForgotten(const char *wal_directory, NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	return NvwalRemoveFile(forgotten_path(wal_directory, path), err);
 }

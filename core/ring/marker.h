@@ -37,4 +37,18 @@ extern bool NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *mark
 							  NvwalError *err);
 extern bool NvwalMarkerRemove(const char *wal_directory, NvwalError *err);
 
+/*
+ * The file that says "I have gone on without my ring"
+ *
+ * Such a directory's owner may have sent or acknowledged WAL that it no longer
+ * has.  The file's contents mean nothing.  It stays until the owner can no longer
+ * write other WAL in the same place: until it has caught up as a replica, or has
+ * begun a new timeline.
+ */
+#define NVWAL_FORGOTTEN_FILE "nvwal_forgotten"
+
+extern bool NvwalHasForgotten(const char *wal_directory);
+extern bool NvwalSetForgotten(const char *wal_directory, NvwalError *err);
+extern bool NvwalClearForgotten(const char *wal_directory, NvwalError *err);
+
 #endif /* NVWAL_MARKER_H */

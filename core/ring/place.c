@@ -14,7 +14,6 @@
 
 #include "common/file_utils.h"
 #include "common/relpath.h"
-#include "core/ring/forgotten.h"
 #include "core/ring/marker.h"
 #include "core/ring/ownership.h"
 

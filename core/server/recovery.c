@@ -15,8 +15,8 @@
 #include "access/xlog_internal.h"
 #include "access/xlogarchive.h"
 #include "core/ring/drain.h"
-#include "core/ring/forgotten.h"
 #include "core/ring/header.h"
+#include "core/ring/marker.h"
 #include "core/server/server.h"
 #include "miscadmin.h"
 #include "postmaster/startup.h"
@@ -105,7 +105,7 @@ NvwalMayPromote(void)
  *
  * A replica may have WAL beyond our pg_wal.  Other WAL at those positions on the
  * same timeline would corrupt it in silence, so we go on on a new timeline.
- * core/ring/forgotten.h has the file that says so.
+ * core/ring/marker.h has the file that says so.
  */
 
 /*

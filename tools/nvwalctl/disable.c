@@ -16,7 +16,7 @@
 #include "core/frontend/settings.h"
 #include "core/ring/config.h"
 #include "core/ring/files.h"
-#include "core/ring/forgotten.h"
+#include "core/ring/marker.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"

@@ -4,14 +4,14 @@
  *
  * It removes a directory's marker, so that the directory starts without its
  * ring, and makes a ring blank, so that any directory may use it.  The directory
- * then has forgotten (core/ring/forgotten.h), and leads only on a new timeline.
+ * then has forgotten (core/ring/marker.h), and leads only on a new timeline.
  */
 #include "postgres_fe.h"
 
 #include "core/frontend/options.h"
-#include "core/ring/forgotten.h"
 #include "core/ring/header.h"
 #include "core/ring/health.h"
+#include "core/ring/marker.h"
 #include "core/wal/intact.h"
 #include "tools/nvwalctl/discard.h"
 #include "tools/nvwalctl/drain.h"

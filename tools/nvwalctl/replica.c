@@ -12,8 +12,8 @@
 
 #include "access/xlog_internal.h"
 #include "core/frontend/note.h"
-#include "core/ring/forgotten.h"
 #include "core/ring/health.h"
+#include "core/ring/marker.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/steps.h"
 #include "tools/nvwalctl/replica.h"

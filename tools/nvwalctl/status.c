@@ -9,8 +9,8 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-#include "core/ring/forgotten.h"
 #include "core/ring/header.h"
+#include "core/ring/marker.h"
 #include "tools/nvwalctl/forecast.h"
 #include "tools/nvwalctl/judge.h"
 #include "tools/nvwalctl/output.h"

@@ -9,7 +9,7 @@
 
 #include "common/file_perm.h"
 #include "common/logging.h"
-#include "core/ring/forgotten.h"
+#include "core/ring/marker.h"
 #include "receivelog.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"

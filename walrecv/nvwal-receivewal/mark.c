@@ -4,7 +4,7 @@
  *
  * The note (core/frontend/note.h) says where the ring is.  The ring, which names
  * its owner, then has all that a new marker needs.  If the ring is lost too, the
- * folder has forgotten (core/ring/forgotten.h) until it has caught up again.
+ * folder has forgotten (core/ring/marker.h) until it has caught up again.
  */
 #include "postgres_fe.h"
 
@@ -16,7 +16,7 @@
 #include "core/frontend/report.h"
 #include "core/ring/config.h"
 #include "core/ring/header.h"
-#include "core/ring/forgotten.h"
+#include "core/ring/marker.h"
 #include "core/ring/ownership.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
 #include "walrecv/nvwal-receivewal/folder.h"

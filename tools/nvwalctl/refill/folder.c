@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "core/frontend/note.h"
-#include "core/ring/forgotten.h"
 #include "core/ring/health.h"
+#include "core/ring/marker.h"
 #include "core/ring/ownership.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/source.h"

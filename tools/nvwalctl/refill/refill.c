@@ -17,7 +17,7 @@
 #include "access/xlog.h"
 #include "common/controldata_utils.h"
 #include "core/frontend/options.h"
-#include "core/ring/forgotten.h"
+#include "core/ring/marker.h"
 #include "tools/nvwalctl/discard.h"
 #include "tools/nvwalctl/drain.h"
 #include "tools/nvwalctl/forecast.h"
