@@ -13,9 +13,9 @@
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
+#include "core/frontend/unpack.h"
 #include "core/ring/files.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/verify.h"
 
@@ -132,14 +132,16 @@ ReadContents(const Segment *segment, FileKind kind)
 {
 	Contents contents = {.wal = pg_malloc0(segment->size + 1)};
 	char path[MAXPGPATH];
-	size_t length;
+	NvwalUnpacked file;
+	NvwalError ignored;
 	bool intact;
 
 	/* The extra byte exposes a file that is too long. */
 	FindFile(segment, kind, path);
-	intact = ReadUnpacked(path, contents.wal, segment->size + 1, &length);
-	contents.sound = SoundLength(contents.wal, Min(length, segment->size), segment->start);
-	contents.whole = intact && length == segment->size && contents.sound == length &&
+	intact =
+		NvwalUnpackFile(path, contents.wal, segment->size + 1, &file, &ignored) && !file.cut_off;
+	contents.sound = SoundLength(contents.wal, Min(file.length, segment->size), segment->start);
+	contents.whole = intact && file.length == segment->size && contents.sound == file.length &&
 		strstr(suffixes[kind], PARTIAL_SUFFIX) == NULL;
 	return contents;
 }

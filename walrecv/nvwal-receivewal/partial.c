@@ -21,8 +21,8 @@
 #include "common/logging.h"
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
+#include "walmethods.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/partial.h"
 #include "walrecv/nvwal-receivewal/stop.h"
 
@@ -207,13 +207,43 @@ TendPartial(NvwalError *err)
 }
 
 static bool
+compression_failed(WalWriteMethod *method, const char *name, NvwalError *err)
+{
+	errno = method->lasterrno;
+	return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not compress segment \"%s/%s\": %s",
+					 arguments.directory, name, GetLastWalMethodError(method));
+}
+
+/* Durably write NAME.gz or NAME.lz4; with ".partial" after it, unless it is finished. */
+static bool
 compress_partial(bool finished, NvwalError *err)
 {
-	char path[MAXPGPATH];
+	WalWriteMethod *method = CreateWalDirectoryMethod(
+		arguments.directory, arguments.compression.algorithm, arguments.compression.level, true);
+	WalCloseMethod ending = finished ? CLOSE_NORMAL : CLOSE_NO_RENAME;
+	char name[MAXFNAMELEN];
+	char leftover[MAXPGPATH];
+	char *copy_name;
+	Walfile *copy;
+	bool ok;
 
-	FindFile(&partial.segment, FILE_FINISHED, path);
-	return CompressSegment(last_dir_separator(path) + 1, partial.wal, partial.length, finished,
-						   err);
+	XLogFileName(name, partial.segment.timeline, partial.segment.start / partial.segment.size,
+				 (int) partial.segment.size);
+	copy_name = method->ops->get_file_name(method, name, PARTIAL_SUFFIX);
+
+	/* The method would write over an earlier attempt without truncating it. */
+	snprintf(leftover, sizeof(leftover), "%s/%s", arguments.directory, copy_name);
+	(void) unlink(leftover);
+	pg_free(copy_name);
+
+	copy = method->ops->open_for_write(method, name, PARTIAL_SUFFIX, 0);
+	ok =
+		(copy != NULL && method->ops->write(copy, partial.wal, partial.length) == partial.length) ||
+		compression_failed(method, name, err);
+	if (copy != NULL && method->ops->close(copy, ok ? ending : CLOSE_UNLINK) != 0 && ok)
+		ok = compression_failed(method, name, err);
+	method->ops->free(method);
+	return ok;
 }
 
 /* Leave an unfinished segment.  With --compress, scripts expect pg_receivewal's file too. */

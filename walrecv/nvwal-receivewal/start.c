@@ -10,10 +10,10 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
+#include "core/frontend/unpack.h"
 #include "core/ring/files.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/compress.h"
 #include "walrecv/nvwal-receivewal/folder.h"
 #include "walrecv/nvwal-receivewal/mark.h"
 #include "walrecv/nvwal-receivewal/mend.h"
@@ -34,14 +34,15 @@ check_cluster(const Segment *segment, FileKind kind, const char *path, void *con
 {
 	const Scan *scan = context;
 	XLogLongPageHeaderData header = {0};
-	size_t length;
+	NvwalUnpacked unpacked;
+	NvwalError ignored;
 
 	if (segment->timeline != scan->newest.timeline ||
 		segment->start + segment->size < scan->newest.start)
 		return;
 	if (access(path, R_OK) != 0 && errno != ENOENT)
 		pg_fatal("could not read file \"%s\": %m", path);
-	(void) ReadUnpacked(path, (char *) &header, sizeof(header), &length);
+	(void) NvwalUnpackFile(path, (char *) &header, sizeof(header), &unpacked, &ignored);
 	if (!IsValidWalSegSize(header.xlp_seg_size) ||
 		(header.xlp_sysid == scan->system_identifier && header.xlp_seg_size == WalSegSz))
 		return;

@@ -10,12 +10,12 @@
 #include <unistd.h>
 
 #include "core/frontend/note.h"
+#include "core/frontend/unpack.h"
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
 #include "core/ring/ownership.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/source.h"
-#include "tools/nvwalctl/refill/unpack.h"
 #include "tools/nvwalctl/ring.h"
 
 #define MAX_HISTORY_FILE ((size_t) 1024 * 1024)
@@ -93,6 +93,21 @@ list_folder(const Source *source, XLogSegNo around)
 	return listing;
 }
 
+/* Returns how many bytes there were, or -1 if there is no such file. */
+static ssize_t
+unpack_file(const char *path, char *buffer, size_t size)
+{
+	NvwalUnpacked unpacked;
+	NvwalError err;
+
+	if (NvwalUnpackFile(path, buffer, size, &unpacked, &err))
+		return (ssize_t) unpacked.length;
+	if (err.errnum == ENOENT)
+		return -1;
+	NvwalHint(&err, "Replace that file, or leave its folder out.");
+	Fail(&err);
+}
+
 static ssize_t
 read_any_suffix(const Folder *folder, const char *name, char *buffer, size_t size)
 {
@@ -103,7 +118,7 @@ read_any_suffix(const Folder *folder, const char *name, char *buffer, size_t siz
 		char path[MAXPGPATH];
 
 		snprintf(path, sizeof(path), "%s/%s%s", folder->path, name, suffixes[i]);
-		length = UnpackFile(path, buffer, size);
+		length = unpack_file(path, buffer, size);
 	}
 	return length;
 }
@@ -258,7 +273,7 @@ check_sample(const Source *source, const char *path)
 {
 	XLogLongPageHeaderData header;
 
-	if (UnpackFile(path, (char *) &header, sizeof(header)) == sizeof(header) &&
+	if (unpack_file(path, (char *) &header, sizeof(header)) == sizeof(header) &&
 		header.std.xlp_magic != 0)
 		RequireSameCluster(source, header.xlp_sysid);
 }
