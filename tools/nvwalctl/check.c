@@ -23,9 +23,9 @@
 #include "core/ring/ownership.h"
 #include "core/ring/persist.h"
 #include "rdma/api.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/ring.h"
 
 #define TRIAL_SIZE (NVWAL_HEADER_SIZE + NVWAL_MIN_SIZE_MB * NVWAL_MB)
 

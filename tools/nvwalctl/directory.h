@@ -1,14 +1,14 @@
 /*
  * directory.h
- *	  The directory that a command works on, and how it stands with its ring.
+ *	  The directory and the ring that a command works on, and how they stand.
  */
 #ifndef NVWALCTL_DIRECTORY_H
 #define NVWALCTL_DIRECTORY_H
 
 #include "core/ring/config.h"
+#include "core/ring/header.h"
 #include "core/ring/ownership.h"
 #include "tools/nvwalctl/nvwalctl.h"
-#include "tools/nvwalctl/ring.h"
 
 typedef struct Directory
 {
@@ -24,6 +24,32 @@ typedef struct Directory
 	NvwalError config_error;
 } Directory;
 
+typedef struct Judgement
+{
+	bool refused;
+	NvwalError refusal;
+
+	/* If this is set, pg_wal has all the WAL, and a refusal is about someone else's ring. */
+	bool self_contained;
+
+	bool no_wal; /* pg_wal is missing or empty */
+	NvwalDirectory says;
+	NvwalSegments segments;
+	const char *ring_path; /* NULL if the directory names none */
+} Judgement;
+
+/* ring.c */
+extern NvwalRing *NewRing(void);
+extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);
+extern bool ReadRing(NvwalRing *ring, bool *found, NvwalError *err);
+extern NvwalRing *LoadRing(const char *path, int flags);
+extern bool RingIsHeld(const NvwalRing *ring);
+extern NvwalSeam EndOfWal(const NvwalRing *ring);
+extern void HideWalFrom(const NvwalRing *ring, XLogRecPtr position);
+extern void OutputRing(const NvwalRing *ring);
+extern void OutputRange(const char *ring_path, XLogRecPtr from, XLogRecPtr to);
+
+/* directory.c */
 extern Directory *OpenDirectory(const Arguments *arguments);
 
 /* The parts of that */
@@ -37,6 +63,46 @@ extern bool HasCopiedPidFile(const Directory *directory, NvwalError *err);
 extern pid_t RunningServer(const Directory *directory);
 extern void RequireStopped(const Directory *directory);
 extern void PrepareToWrite(const Directory *directory);
+
+/* judge.c */
+extern Judgement Judge(const Directory *directory, NvwalRing *ring, int open_flags);
+
+/* The parts of Judge() */
+extern NvwalClaim ClaimOf(const Directory *directory, const char *ring_path);
+extern Judgement Appraise(const Directory *directory, NvwalRing *ring, int open_flags);
+extern bool CheckWalUnlessHeld(const NvwalRing *ring, const NvwalSegments *segments,
+							   XLogRecPtr *intact_end, NvwalError *err);
+extern void RequireWal(const Directory *directory, const Judgement *judgement);
+extern bool CanForecast(const Directory *directory);
+extern bool ForecastStart(const char *argv0, const Directory *directory, NvwalError *err);
+
+/* replica.c */
+extern bool IsReplicaFolder(const Directory *directory);
+extern bool ReplicaIsRunning(const Directory *directory);
+extern Judgement AppraiseReplica(const Directory *directory, NvwalRing *ring);
+
+/* drain_stopped.c */
+extern bool SetArchiveStatus(const Directory *directory, const char *name, bool primary,
+							 NvwalError *err);
+extern void DrainDirectory(const Directory *directory, bool dry_run);
+extern void DrainIntactWal(const Directory *directory, const NvwalRing *ring,
+						   NvwalSegments segments, XLogRecPtr intact_end);
+
+/* discard.c */
+extern void GiveUpRing(const Directory *directory, NvwalRing *ring);
+extern void WarnOfCorruption(void);
+
+static inline bool
+RingIsLoaded(const NvwalRing *ring)
+{
+	return ring->capacity != 0;
+}
+
+static inline uint64
+UndrainedBytes(const NvwalRing *ring)
+{
+	return NvwalRingDurable(ring) - NvwalRingDrained(ring);
+}
 
 /* Is it one that stock PostgreSQL refuses?  That accepts any name with a dot. */
 static inline bool

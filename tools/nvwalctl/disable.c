@@ -17,8 +17,7 @@
 #include "core/ring/config.h"
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
-#include "tools/nvwalctl/drain.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 
 static bool

@@ -13,9 +13,7 @@
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
 #include "core/wal/intact.h"
-#include "tools/nvwalctl/discard.h"
-#include "tools/nvwalctl/drain.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 
 /* A copy's marker leads to the original's ring, which may be locked, and may have a new token. */

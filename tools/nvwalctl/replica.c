@@ -14,9 +14,9 @@
 #include "core/frontend/note.h"
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/rejoin/steps.h"
-#include "tools/nvwalctl/replica.h"
+#include "tools/nvwalctl/steps.h"
 
 /* A receiver locks its folder for as long as it runs. */
 bool

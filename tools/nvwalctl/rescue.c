@@ -23,9 +23,9 @@
 #include "core/ring/health.h"
 #include "core/ring/segments.h"
 #include "core/wal/intact.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/ring.h"
 
 /* Neither recovery nor pg_receivewal takes such a file for a segment. */
 #define HEADLESS_SUFFIX ".headless"

@@ -5,8 +5,8 @@
 #include "postgres_fe.h"
 
 #include "core/ring/header.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/ring.h"
 
 /* A header that its server is changing may fail its checks for an instant. */
 #define PEEK_ATTEMPTS 10

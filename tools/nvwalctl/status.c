@@ -11,11 +11,9 @@
 
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
-#include "tools/nvwalctl/forecast.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/replica.h"
 
 /* A running server may change its files and its ring between our reads of them. */
 #define JUDGE_ATTEMPTS 5

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "core/ring/files.h"
-#include "tools/nvwalctl/drain.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/survey.h"
 

@@ -14,9 +14,9 @@
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
 #include "core/ring/ownership.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/source.h"
-#include "tools/nvwalctl/ring.h"
 
 #define MAX_HISTORY_FILE ((size_t) 1024 * 1024)
 

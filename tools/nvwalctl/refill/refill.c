@@ -18,10 +18,7 @@
 #include "common/controldata_utils.h"
 #include "core/frontend/options.h"
 #include "core/ring/marker.h"
-#include "tools/nvwalctl/discard.h"
-#include "tools/nvwalctl/drain.h"
-#include "tools/nvwalctl/forecast.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/refill/survey.h"
 

@@ -12,7 +12,7 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 /* The first segment that the server does not have all of */
 static XLogSegNo

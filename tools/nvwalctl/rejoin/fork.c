@@ -13,7 +13,7 @@
 #include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 /* Records have no hash chain, so one that is equal could be so by chance. */
 #define RECORDS_TO_COMPARE 100

@@ -9,7 +9,7 @@
 #include "access/xlog_internal.h"
 #include "common/connect.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 #define CHUNK_SIZE ((size_t) 1024 * 1024)
 

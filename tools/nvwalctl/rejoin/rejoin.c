@@ -18,12 +18,10 @@
 #include "access/xlog_internal.h"
 #include "common/logging.h"
 #include "core/ring/files.h"
-#include "tools/nvwalctl/discard.h"
-#include "tools/nvwalctl/drain.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 /*
  * The ring is drained if the server could start with it, and given up if it is lost.

@@ -31,7 +31,7 @@
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 #define UNUSED_TIMELINE 0xFFFFFFFEU
 #define UNUSED_TIMELINE_PREFIX "FFFFFFFE"

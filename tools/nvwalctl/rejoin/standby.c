@@ -12,7 +12,7 @@
 #include "fe_utils/recovery_gen.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 static const char *
 setting_or_null(const Directory *directory, const char *name)

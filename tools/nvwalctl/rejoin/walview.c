@@ -15,7 +15,7 @@
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 static bool
 load_file(WalView *view, const char *path)

@@ -1,6 +1,6 @@
 /*
  * steps.c
- *	  Small steps of a rejoin.  Each returns only if it has worked.
+ *	  Small steps on files and folders.  Each returns only if it has worked.
  *
  * PostgreSQL's equivalents exit in their own way, which would cut the JSON short.
  */
@@ -13,7 +13,7 @@
 #include "common/file_perm.h"
 #include "core/ring/files.h"
 #include "tools/nvwalctl/output.h"
-#include "tools/nvwalctl/rejoin/steps.h"
+#include "tools/nvwalctl/steps.h"
 
 /* Refuse to go on.  "detail" may be NULL. */
 void

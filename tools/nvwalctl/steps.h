@@ -1,9 +1,9 @@
 /*
  * steps.h
- *	  Small steps of a rejoin.  Each returns only if it has worked.
+ *	  Small steps on files and folders.  Each returns only if it has worked.
  */
-#ifndef NVWALCTL_REJOIN_STEPS_H
-#define NVWALCTL_REJOIN_STEPS_H
+#ifndef NVWALCTL_STEPS_H
+#define NVWALCTL_STEPS_H
 
 #include "fe_utils/simple_list.h"
 
@@ -19,4 +19,4 @@ extern void PutFolder(const char *path);
 extern void RemovePath(const char *path);
 extern void SyncFolder(const char *path);
 
-#endif /* NVWALCTL_REJOIN_STEPS_H */
+#endif /* NVWALCTL_STEPS_H */

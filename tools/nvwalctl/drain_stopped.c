@@ -1,5 +1,5 @@
 /*
- * drain.c
+ * drain_stopped.c
  *	  nvwalctl drain: move a stopped server's WAL from its ring into pg_wal.
  *
  * These are the first steps of a server's start, under the same rules, so they
@@ -16,8 +16,7 @@
 #include "core/ring/files.h"
 #include "core/ring/health.h"
 #include "core/ring/records.h"
-#include "tools/nvwalctl/drain.h"
-#include "tools/nvwalctl/judge.h"
+#include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 
 /* NvwalSegments gives its callbacks no argument of ours. */
