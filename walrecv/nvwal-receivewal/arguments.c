@@ -9,7 +9,7 @@
 #include "common/logging.h"
 #include "fe_utils/option_utils.h"
 #include "streamutil.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 #define DEFAULT_STATUS_INTERVAL 10
 

@@ -1,11 +1,15 @@
 /*
  * claim.c
- *	  Taking a ring for the folder, and letting go of it.
+ *	  Taking a ring for the folder, watching over it, and letting go of it.
  *
  * The marker is there only during a connection or after a crash.  Otherwise the
  * folder has all the WAL that was ever acknowledged.
  */
 #include "postgres_fe.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
@@ -13,17 +17,85 @@
 #include "core/frontend/report.h"
 #include "core/ring/claim.h"
 #include "core/ring/drain.h"
+#include "core/ring/marker.h"
 #include "core/wal/intact.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/claim.h"
-#include "walrecv/nvwal-receivewal/mark.h"
-#include "walrecv/nvwal-receivewal/mend.h"
-#include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/stop.h"
-#include "walrecv/nvwal-receivewal/watch.h"
+#include "streamutil.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 static NvwalShared shared;
 static NvwalRing ring = {.medium.fd = -1, .shared = &shared};
+
+/* For noticing that someone has truncated or overwritten it */
+static char *last_words;
+
+/* For either thread, and for a signal handler. */
+pg_noreturn static void
+give_up(void)
+{
+	ssize_t written pg_attribute_unused() = write(STDERR_FILENO, last_words, strlen(last_words));
+
+	_exit(EXIT_UNDRAINED);
+}
+
+/* A fault elsewhere happens again on return, and then has its usual effect. */
+static void
+handle_fault(int signal_number, siginfo_t *info, void *context)
+{
+	if ((uintptr_t) info->si_addr - (uintptr_t) ring.medium.base < ring.medium.length)
+		give_up();
+	pqsignal(SIGBUS, SIG_DFL);
+}
+
+/* To touch the part of a mapping that has been cut off raises SIGBUS. */
+static void
+catch_ring_faults(void)
+{
+	struct sigaction action = {.sa_sigaction = handle_fault, .sa_flags = SA_SIGINFO};
+
+	pg_free(last_words);
+	last_words = psprintf(
+		"%s: error: ring \"%s\" has been truncated or overwritten while in use, or has failed\n"
+		"%s: hint: The server has the WAL that was in it.  While it still does, remove the ring "
+		"and \"%s/%s\", and start again.\n",
+		progname, ring.medium.path, progname, arguments.directory, NVWAL_MARKER_FILE);
+	sigaction(SIGBUS, &action, NULL);
+}
+
+/* This and the next are for whoever may drain. */
+static bool
+ring_is_intact(void)
+{
+	const NvwalHeader *header = NvwalRingHeader(&ring);
+	struct stat st;
+
+	if (!ring.medium.is_device && fstat(ring.medium.fd, &st) == 0 &&
+		st.st_size < ring.medium.length)
+		return false;
+	return header->magic == NVWAL_MAGIC &&
+		(NvwalRingTimeline(&ring) == 0 || header->drained == NvwalRingDrained(&ring));
+}
+
+/* Never drain what is not our WAL. */
+void
+RequireIntactRing(void)
+{
+	if (!ring_is_intact())
+		give_up();
+}
+
+/* Such a ring stays mapped, and works, but would not be found after a crash. */
+bool
+RingIsDeleted(void)
+{
+	struct stat named;
+	struct stat mapped;
+
+	if (ring.medium.is_device || fstat(ring.medium.fd, &mapped) != 0)
+		return false;
+	if (stat(ring.medium.path, &named) != 0)
+		return errno == ENOENT;
+	return named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino;
+}
 
 /* The server may be of an older release, whose every page NvwalCheckWal() would call damaged. */
 static bool
@@ -111,7 +183,7 @@ RecoverFolder(void)
 	segments.holds = assume_held;
 	if (NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_VOLATILE, &err) != NVWAL_GO_DRAIN)
 		refuse_recovery(&err, put_back);
-	CatchRingFaults(&ring);
+	catch_ring_faults();
 	if (!ResumeSegment(&ring, &err))
 		NvwalFatal(&err);
 
@@ -155,7 +227,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 {
 	NvwalSegments segments = FolderSegments(segment_size);
 	NvwalClaim claim = folder_claim(&segments);
-	bool replace = ring.medium.fd >= 0 && (RingIsDeleted(&ring) || !RingIsIntact(&ring));
+	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || !ring_is_intact());
 	bool first = ring.medium.fd < 0 || replace;
 	NvwalError err;
 
@@ -176,7 +248,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	if (first)
 	{
 		NvwalMediumAskForHugePages(&ring.medium);
-		CatchRingFaults(&ring);
+		catch_ring_faults();
 		announce_ring();
 	}
 
@@ -196,7 +268,7 @@ ReleaseRing(void)
 	NvwalError err;
 
 	/* The files must be in order before the marker goes. */
-	RequireIntactRing(&ring);
+	RequireIntactRing();
 	if (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
 		!TendForgotten(&ring, &err) || !NvwalReleaseRing(&ring, &segments, &err))
 		FailToDrain(&err);

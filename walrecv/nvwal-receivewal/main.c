@@ -2,6 +2,13 @@
  * main.c
  *	  nvwal-receivewal: pg_receivewal with a ring in front, so that a machine
  *	  with no database can be the synchronous replica.
+ *
+ *	  start.c		  where a stream starts, by the folder's files (folder.c)
+ *	  claim.c		  takes the ring, and has mark.c say so in the folder
+ *	  stream.c		  puts WAL into the ring, and acknowledges it
+ *	  drain_thread.c  moves it on, into the segment that partial.c keeps
+ *	  mend.c		  gets back what others have taken from the files
+ *	  stop.c		  signals and the exit status
  */
 #include "postgres_fe.h"
 
@@ -12,12 +19,7 @@
 #include "core/ring/marker.h"
 #include "receivelog.h"
 #include "streamutil.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/claim.h"
-#include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/start.h"
-#include "walrecv/nvwal-receivewal/stop.h"
-#include "walrecv/nvwal-receivewal/stream.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* Commits are waiting, so the first retry comes soon; then the pause doubles. */
 #define FIRST_PAUSE_MS 100L
@@ -51,7 +53,13 @@ change_slot(void)
 	return ok;
 }
 
-/* Stream until the connection ends, and close it.  Returns how long that took, in ms. */
+/*
+ * Stream until the connection ends, and close it.  Returns how long that took, in ms.
+ *
+ * 1. The start point is first, so that the wrong server is refused with the ring untouched.
+ * 2. The ring is claimed and the marker durable before any WAL is acknowledged.
+ * 3. The connection closes before the last drain, so that the server waits for no disk.
+ */
 static int64
 use_connection(PGconn *server)
 {
@@ -111,10 +119,13 @@ main(int argc, char **argv)
 	if (arguments.action == ACTION_CREATE_SLOT || arguments.action == ACTION_DROP_SLOT)
 		return change_slot() ? 0 : 1;
 
-	/* Before connecting, because the server may be gone for good. */
+	/* 1. The lock is first: to a second receiver, the first one's marker looks like a crash. */
 	LockFolder();
+
+	/* 2. A crashed ring is drained before connecting, because the server may be gone for good. */
 	recovered = RecoverFolder();
 
+	/* 3. Only now do the files say where a stream must start. */
 	if (arguments.action == ACTION_STREAM)
 		receive();
 	else if (NvwalHasForgotten(arguments.directory))

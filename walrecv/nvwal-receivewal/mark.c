@@ -18,9 +18,7 @@
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
 #include "core/ring/ownership.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/mark.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* Where the server's WAL ended when we connected, if the folder has forgotten */
 static XLogRecPtr regained_at;

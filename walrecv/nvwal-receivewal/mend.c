@@ -13,10 +13,7 @@
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
 #include "streamutil.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/mend.h"
-#include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/verify.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* A standby that lacks the WAL waits for it, and says nothing. */
 #define FETCH_TIMEOUT_USEC (60 * USECS_PER_SEC)

@@ -22,9 +22,7 @@
 #include "core/ring/files.h"
 #include "core/ring/marker.h"
 #include "walmethods.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* For a file that is in the way, and holds something that we do not */
 #define ASIDE_SUFFIX ".unknown"

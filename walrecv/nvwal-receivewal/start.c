@@ -13,11 +13,7 @@
 #include "core/frontend/unpack.h"
 #include "core/ring/files.h"
 #include "streamutil.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/folder.h"
-#include "walrecv/nvwal-receivewal/mark.h"
-#include "walrecv/nvwal-receivewal/mend.h"
-#include "walrecv/nvwal-receivewal/start.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* READ_REPLICATION_SLOT is this new. */
 #define SLOT_POSITION_VERSION 150000

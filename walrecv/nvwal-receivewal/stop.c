@@ -14,7 +14,7 @@
 #include "common/logging.h"
 #include "core/frontend/report.h"
 #include "core/frontend/signals.h"
-#include "walrecv/nvwal-receivewal/stop.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 static volatile sig_atomic_t folder_needs_ring;
 static volatile sig_atomic_t stop_requested;

@@ -22,12 +22,7 @@
 #include "core/ring/drain.h"
 #include "receivelog.h"
 #include "streamutil.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/drainer.h"
-#include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/stop.h"
-#include "walrecv/nvwal-receivewal/stream.h"
-#include "walrecv/nvwal-receivewal/watch.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 #define PROBE_SECONDS 10
 #define TIMEOUT_MS 60000 /* as wal_receiver_timeout's default */
@@ -226,7 +221,7 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	NvwalError err;
 
 	end_stream();
-	RequireIntactRing(ring);
+	RequireIntactRing();
 	if (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
 		FailToDrain(&err);
 	if (!has_history_file(stream) || !open_transport(server))

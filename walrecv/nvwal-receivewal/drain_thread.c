@@ -1,5 +1,5 @@
 /*
- * drainer.c
+ * drain_thread.c
  *	  The thread that drains while WAL streams in.
  *
  * It makes, writes, syncs and renames the segment files, so an acknowledgement
@@ -15,12 +15,7 @@
 
 #include "common/logging.h"
 #include "core/ring/drain.h"
-#include "walrecv/nvwal-receivewal/arguments.h"
-#include "walrecv/nvwal-receivewal/drainer.h"
-#include "walrecv/nvwal-receivewal/mark.h"
-#include "walrecv/nvwal-receivewal/partial.h"
-#include "walrecv/nvwal-receivewal/stop.h"
-#include "walrecv/nvwal-receivewal/watch.h"
+#include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* It divides every segment and ring, so the end of a segment is drained at once. */
 #define DRAIN_UNIT NVWAL_MB
@@ -50,10 +45,10 @@ look_around(void)
 {
 	NvwalError err;
 
-	RequireIntactRing(ring);
+	RequireIntactRing();
 	if (!TendMarker(ring, &err) || !TendForgotten(ring, &err) || !TendPartial(&err))
 		FailToDrain(&err);
-	if (!RingIsDeleted(ring))
+	if (!RingIsDeleted())
 		return;
 	if (!__atomic_exchange_n(&ring_deleted, true, __ATOMIC_SEQ_CST))
 		pg_log_warning("ring \"%s\" has been deleted or replaced; draining it, to make a new one",
