@@ -15,10 +15,10 @@
 #include "basebackup/newring.h"
 #include "basebackup/source.h"
 #include "basebackup/undo.h"
-#include "basebackup/walmethod.h"
 #include "common/file_utils.h"
 #include "common/logging.h"
 #include "core/frontend/signals.h"
+#include "core/frontend/walmethod.h"
 #include "core/ring/rules.h"
 #include "streamutil.h"
 

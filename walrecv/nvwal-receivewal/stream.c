@@ -16,9 +16,9 @@
 #include <sys/socket.h>
 
 #include "access/xlog_internal.h"
-#include "basebackup/walmethod.h"
 #include "common/logging.h"
 #include "core/frontend/report.h"
+#include "core/frontend/walmethod.h"
 #include "core/ring/drain.h"
 #include "receivelog.h"
 #include "streamutil.h"

@@ -16,7 +16,7 @@
 #include <fcntl.h>
 
 #include "access/xlog_internal.h"
-#include "basebackup/walmethod.h"
+#include "core/frontend/walmethod.h"
 #include "core/ring/drain.h"
 #include "core/ring/files.h"
 #include "walmethods.h"
