@@ -1,6 +1,6 @@
 /*
  * stream.c
- *	  Calls the RDMA sender and receiver in the ways that rdma/server does.
+ *	  Calls the RDMA sender and receiver as the walsender and the walreceiver do.
  *
  * The two ends, their adapters and the drainer take turns at random.  Whatever
  * the sender reports as flushed is acknowledged, and must survive.
