@@ -5,7 +5,7 @@
  * Every stream has a libpq connection, "the socket", on which PostgreSQL starts
  * and ends it and sends keepalives and feedback.  A transport is a table of
  * operations for each end.  The loops are PostgreSQL's, and so is the sleep in
- * each: once a stream runs, no operation here waits for the other end.
+ * each: once a stream runs, no operation here waits for news.
  *
  * The server and the client programs share this code, so it fills in an
  * NvwalError and leaves the reporting to them.  rdma/README.md has the map.
