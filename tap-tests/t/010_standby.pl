@@ -95,16 +95,31 @@ $cascade->sql('SELECT pg_wal_replay_resume()');
 commit_reaches($standby, $cascade, 'replay that was lapped five times goes on from the files');
 
 # A restartpoint can remove a segment that a restarted stream is still in the
-# middle of.  A new file would have only the segment's end.
-$cascade->configure(archive_mode => 'always', archive_command => 'false', Nvwal::Test::Node::no_drainer())->restart;
+# middle of.  A new file would have only the segment's end.  Here the stream
+# restarts from a server that lags, and replay overtakes it from the files.
+$cascade->configure(archive_mode => 'always', archive_command => 'true', wal_keep_size => 0, wal_recycle => 'off',
+	Nvwal::Test::Node::no_drainer())->restart;
 $standby->sql('SELECT pg_switch_wal(); CHECKPOINT');
-$standby->wait_for_catchup($cascade);
-$cascade->sql('CHECKPOINT');
+$standby->wait_for_catchup($_) for $cascade, $primary;
 $segment = $standby->sql('SELECT pg_walfile_name(pg_current_wal_insert_lsn())');
-unlink $cascade->data_dir . "/pg_wal/$segment" or die "$segment: $!";
+$primary->configure(primary_conninfo => '')->reload;
+$primary->wait_until('count(*) = 0 FROM pg_stat_wal_receiver');
 $cascade->sql('SELECT pg_wal_replay_pause()');
+$cascade->wait_until("pg_get_wal_replay_pause_state() = 'paused'");
 $standby->write_wal(20);
+$standby->sql('CHECKPOINT');
 $standby->wait_for_catchup($cascade, 'flush');
+$cascade->configure(primary_conninfo => $primary->connstr . ' application_name=cascade')->reload;
+$cascade->wait_until("current_setting('primary_conninfo') LIKE '%port=${\$primary->port}%'");
+$cascade->sql('SELECT pg_wal_replay_resume()');
+$cascade->catch_up_with($standby);
+$cascade->wait_until("durable = '${\$primary->lsn('replay')}' FROM pg_stat_nvwal");
+$cascade->wait_until("last_archived_wal >= '$segment' FROM pg_stat_archiver");
+$cascade->sql('CHECKPOINT');
+ok(!-e $cascade->data_dir . "/pg_wal/$segment", 'a restartpoint removes the segment that the stream is in');
+$primary->enable_streaming($standby);
+$primary->reload;
+$cascade->wait_until("drained > '${\$standby->lsn('flush')}'::pg_lsn - 3e6 FROM pg_stat_nvwal");
 is_deeply([ grep { /^$segment/ } map { slurp_dir($cascade->data_dir . "/pg_wal/$_") } '.', 'archive_status' ],
 	[], 'the drain neither makes one nor calls the archiver');
 

@@ -60,7 +60,7 @@ $standby_faults->on(wal_room => 0);
 $node->write_wal(1);
 $standby->wait_until('drain_failing FROM pg_stat_nvwal');
 $standby->stop;
-like((run_command([ 'pg_controldata', $standby->data_dir ]))[0], qr/shut down in recovery/, 'a standby stops undrained');
+like((run_command([ 'pg_controldata', $standby->data_dir ]))[0], qr/in archive recovery/, 'a standby stops undrained, and pg_control does not call that clean');
 status_is([ $standby->data_dir ], '1 needs_ring stopped', 'and needs its ring');
 
 my $server = [ $node->data_dir ];

@@ -15,6 +15,9 @@ my $node = Nvwal::Test::Node->primary(
 	Nvwal::Test::Node::no_drainer());
 $node->start;
 
+# The first new OID drains the ring.
+$node->sql('CREATE TABLE first ()');
+
 # The large table is synced at commit, and the small one is logged as whole pages.
 my $start = $node->lsn('flush');
 $node->sql(<<'SQL');

@@ -49,6 +49,18 @@ sub overflow (@nodes)
 	return;
 }
 
+# Send WAL until the drain fails with so much left, and not so fast that the ring fills first.
+sub strand ($bytes)
+{
+	while ($standby->stat_nvwal("drain_failing AND durable - drained > $bytes") ne 't')
+	{
+		my $end = $primary->write_wal(1);
+
+		$standby->wait_until("durable >= '$end' AND (drain_failing OR drained >= '$end') FROM pg_stat_nvwal");
+	}
+	return;
+}
+
 sub catches_up ($node, $name)
 {
 	$primary->wait_for_catchup($node);
@@ -78,13 +90,19 @@ send_wal(8);
 $primary->wait_for_catchup($standby);
 $faults->off('wal_room');
 $faults->on(wal_room => 0);
-$primary->write_wal(1) until $standby->stat_nvwal('drain_failing AND durable - drained > 3e6') eq 't';
+strand(3e6);
 $standby->sql('CHECKPOINT');
 $standby->wait_until('NOT drain_failing FROM pg_stat_nvwal');
 catches_up($standby, 'a restartpoint recycles segments for the drain');
 
+my $other = Nvwal::Test::Node->standby('other', $primary);
+$other->start;
+$other->stop;
+$primary->wait_for_catchup($standby);
+$standby->sql('CHECKPOINT');
+
 # The ring alone has the last commit, and no restartpoint can make room for it.
-$primary->write_wal(1) until $standby->stat_nvwal('drain_failing AND durable - drained > 2e6') eq 't';
+strand(2e6);
 $primary->sql('INSERT INTO t VALUES (1)');
 my $expected = $primary->sql($COUNT);
 $primary->wait_for_catchup($standby, 'flush', $primary->lsn('flush'));
@@ -96,7 +114,7 @@ rename $standby->ring . '.away', $standby->ring;
 start_with_faults($standby);
 
 $standby->wait_until("count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'RecoveryRetrieveRetryInterval'");
-command_fails_like([ 'nvwalctl', 'refill', '--dry-run', -D => $stock->data_dir, '--from' => $standby->connstr ],
+command_fails_like([ 'nvwalctl', 'refill', '--dry-run', -D => $other->data_dir, '--from' => $standby->connstr ],
 	qr/could not get all the WAL/, 'refill knows that it holds more than it can send');
 is($standby->sql('SELECT pg_promote(wait_seconds => 1)'), 'f', 'a promotion waits for the WAL in the ring');
 $faults->off('wal_room');
