@@ -122,6 +122,8 @@ for my $case (
 	is(is_enough($setting, map { from($folders[$_], $names[$_]) } 0 .. $#names),
 		$enough, "'$setting' " . ($enough ? 'is' : 'is not') . " satisfied by: @names");
 }
+is(is_enough('ANY 1 (a, b)', from($folders[0], 'a'), '--own-name=B'), 1, "the primary's own name needs no source");
+is(is_enough('ANY 1 (a, b, c)', from($folders[0], 'a'), '--own-name=b'), 0, 'but the others still do');
 is(is_enough('a, b', from($folders[0], 'a'), from("$folders[0]/.", 'b')), 0, 'a source that is given twice counts once');
 append_to_file("$folders[1]/nvwal_forgotten", '');
 is(is_enough('a', from($folders[1], 'a')), 0, 'a source that has forgotten does not count');

@@ -19,6 +19,7 @@ static const struct option long_options[] = {
 	{"output", required_argument, NULL, 'o'},
 	{"from", required_argument, NULL, 'F'},
 	{"name", required_argument, NULL, 'N'},
+	{"own-name", required_argument, NULL, 'O'},
 	{"slot", required_argument, NULL, 'S'},
 	{"primary-conninfo", required_argument, NULL, 'c'},
 	{"force", no_argument, NULL, 'f'},
@@ -42,7 +43,7 @@ static const Command commands[] = {
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
 	{"drain", RunDrain, "jDponf", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
-	{"refill", RunRefill, "jDpFNfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"refill", RunRefill, "jDpFNOfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"rejoin", RunRejoin, "jDpFScn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"discard", RunDiscard, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 };
@@ -67,8 +68,8 @@ usage(void)
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n] [--force]\n", progname);
 	printf("  %s disable [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
-	printf("  %s refill  [-D DIR] {--from=SOURCE [--name=NAME]}... [--nvwal-path=PATH]\n"
-		   "                   [-n] [--force]\n",
+	printf("  %s refill  [-D DIR] {--from=SOURCE [--name=NAME]}... [--own-name=NAME]\n"
+		   "                   [--nvwal-path=PATH] [-n] [--force]\n",
 		   progname);
 	printf("  %s rejoin  [-D DIR] --from=CONNSTR [--primary-conninfo=CONNSTR] [--slot=NAME]\n"
 		   "                   [--nvwal-path=PATH] [-n]\n",
@@ -93,6 +94,7 @@ usage(void)
 	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
 	printf("      --from=SOURCE      a connection string; for refill also a folder of segments\n");
 	printf("      --name=NAME        that source's name in synchronous_standby_names\n");
+	printf("      --own-name=NAME    the refilled primary's own name there, if it has one\n");
 	printf("      --primary-conninfo=CONNSTR\n"
 		   "                         how the standby is to stream (default: as --from)\n");
 	printf("      --slot=NAME        its replication slot (default: from its name)\n");
@@ -257,6 +259,7 @@ parse_arguments(int argc, char **argv)
 	arguments.output = given_path('o');
 	arguments.sources = sources;
 	arguments.source_names = source_names;
+	arguments.own_name = given['O'];
 	arguments.primary_conninfo = given['c'];
 	arguments.slot = given['S'];
 	arguments.waldump_options = argv + optind;

@@ -24,6 +24,7 @@ typedef struct Arguments
 	const char *output;
 	SimpleStringList sources;  /* each --from */
 	const char **source_names; /* the --name of each, or NULL */
+	const char *own_name;
 	const char *primary_conninfo;
 	const char *slot;
 	char **waldump_options; /* ends with NULL */

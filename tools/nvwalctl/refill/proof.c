@@ -93,7 +93,7 @@ quorum_lists(const Quorum *quorum, const char *name)
  *	  name [, ...]  |  [ANY | FIRST] number ( name [, ...] )
  */
 static bool
-parse_quorum(const char *setting, Quorum *quorum)
+parse_quorum(const char *setting, const char *own_name, Quorum *quorum)
 {
 	bool enclosed;
 
@@ -107,7 +107,8 @@ parse_quorum(const char *setting, Quorum *quorum)
 			return false;
 		if (strcmp(name, "*") == 0)
 			quorum->any_name = true;
-		else if (!quorum_lists(quorum, name))
+		else if (!quorum_lists(quorum, name) &&
+				 (own_name == NULL || pg_strcasecmp(name, own_name) != 0))
 		{
 			simple_string_list_append(&quorum->names, name);
 			quorum->count++;
@@ -237,7 +238,7 @@ enough_for_primary(const Directory *directory, const Survey *survey, NvwalError 
 	if (setting[0] == '\0')
 		return NvwalDetail(
 			err, "synchronous_standby_names is empty, so no commit waited for a standby.");
-	if (!parse_quorum(setting, &quorum))
+	if (!parse_quorum(setting, survey->own_name, &quorum))
 		return NvwalDetail(err, "synchronous_standby_names = '%s' is not valid.", setting);
 	if (quorum.any_name)
 		return NvwalDetail(
@@ -245,9 +246,10 @@ enough_for_primary(const Directory *directory, const Survey *survey, NvwalError 
 			"synchronous_standby_names has \"*\", so a standby that is not among the "
 			"sources may have acknowledged a commit.");
 
-	NvwalHint(err,
-			  "Add a --from for a missing standby.  If a source is one of them, say which with "
-			  "--name after its --from.  " FORCE_HINT);
+	NvwalHint(
+		err,
+		"Add a --from for a missing standby.  If a source is one of them, say which with "
+		"--name after its --from.  If one is this primary, say which with --own-name.  " FORCE_HINT);
 	return count_witnesses(survey, &quorum, setting, err);
 }
 

@@ -164,6 +164,7 @@ open_sources(Refill *refill)
 	int index = 0;
 	bool intact; /* Judge() has seen to that */
 
+	survey->own_name = refill->arguments->own_name;
 	survey->standby =
 		has_file(directory, STANDBY_SIGNAL_FILE) || has_file(directory, RECOVERY_SIGNAL_FILE);
 	survey->sources = palloc_object(Source *);

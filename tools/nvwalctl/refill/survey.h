@@ -22,6 +22,7 @@ typedef struct Survey
 	Source **sources; /* the first is the directory itself */
 	int count;
 	bool standby;
+	const char *own_name; /* in a primary's synchronous_standby_names, or NULL */
 
 	/* Found */
 	const History *history; /* the one that all the others lead to */
