@@ -4,6 +4,7 @@
  */
 #include "postgres_fe.h"
 
+#include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "core/frontend/note.h"
@@ -16,11 +17,13 @@ NvwalReadNote(const char *folder)
 {
 	char text[NOTE_SIZE] = {0};
 	NvwalNote note = {0};
+	struct stat st;
 	char *rest;
 
 	if (getxattr(folder, NOTE_ATTRIBUTE, text, sizeof(text) - 1) < 0)
 	{
-		note.unsupported = errno == ENOTSUP;
+		/* Only the owner of a sticky directory may set its attributes. */
+		note.unsupported = errno == ENOTSUP || (stat(folder, &st) == 0 && (st.st_mode & S_ISVTX));
 		return note;
 	}
 	note.mode = strtoul(text, &rest, 8);

@@ -9,11 +9,15 @@
 #ifndef NVWAL_NOTE_H
 #define NVWAL_NOTE_H
 
+#define NVWAL_NO_NOTE_DETAIL \
+	"It has no marker, and cannot keep the extended attribute that would show whether an " \
+	"archiver took one."
+
 typedef struct NvwalNote
 {
 	char *ring_path;  /* NULL if there is no note */
 	mode_t mode;	  /* for new files */
-	bool unsupported; /* the file system cannot keep one */
+	bool unsupported; /* the folder may be unable to keep one */
 } NvwalNote;
 
 extern NvwalNote NvwalReadNote(const char *folder);

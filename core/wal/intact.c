@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xlog_internal.h"
 #include "access/xlogreader.h"
 #include "core/ring/files.h"
@@ -47,6 +49,8 @@ read_from_file(const Walk *walk, XLogRecPtr page, void *buffer, size_t length)
 	if (walk->files.directory == NULL)
 		return false;
 	NvwalSegmentPath(&walk->files, NvwalRingTimeline(walk->ring), page / size, path);
+	if (access(path, F_OK) != 0)
+		strlcat(path, ".partial", sizeof(path));
 	return NvwalReadFile(path, buffer, length, (off_t) XLogSegmentOffset(page, size), &ignored) ==
 		length;
 }
@@ -208,4 +212,28 @@ NvwalCheckWal(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *
 					 "Fetch the rest from a replica with \"nvwalctl refill\", or promote a standby "
 					 "and run \"nvwalctl rejoin\".  Failing that, \"nvwalctl discard -D DIR "
 					 "--force\" keeps the valid WAL, and gives up the commits after it.");
+}
+
+/*
+ * The same for a ring that nvwal-receivewal may have filled.  Its server may be of
+ * an older release, whose pages all have a lower magic number, and are not verified.
+ */
+bool
+NvwalCheckReceivedWal(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
+					  NvwalError *err)
+{
+	bool older = false;
+
+	for (XLogRecPtr page = page_of(NvwalRingDrained(ring)); page < NvwalRingDurable(ring);
+		 page += XLOG_BLCKSZ)
+	{
+		const XLogPageHeaderData *header = (XLogPageHeader) NvwalRingAddress(ring, page);
+
+		if (header->xlp_pageaddr != page)
+			continue;
+		older = header->xlp_magic < XLOG_PAGE_MAGIC;
+		if (!older)
+			break;
+	}
+	return older || NvwalCheckWal(ring, segments, intact_end, err);
 }

@@ -13,5 +13,7 @@
 
 extern bool NvwalCheckWal(const NvwalRing *ring, const NvwalSegments *segments,
 						  XLogRecPtr *intact_end, NvwalError *err);
+extern bool NvwalCheckReceivedWal(const NvwalRing *ring, const NvwalSegments *segments,
+								  XLogRecPtr *intact_end, NvwalError *err);
 
 #endif /* NVWAL_INTACT_H */

@@ -7,6 +7,7 @@ use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
 use Nvwal::Test::Receiver;
 use Nvwal::Test::Refill qw(small_primary from refill state_of);
 use Nvwal::Test::Verdict qw(foretold);
+use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -117,5 +118,24 @@ notices($drained + 100, 'such a record');
 edit($node->ring, $DURABLE, 8, sub ($) { pack 'Q', $end - $end % $PAGE - $PAGE });
 foretold($node, 'ok', 'a record that the crash cut off');
 is($node->sql($COUNT), 500, 'costs no commit');
+
+# The same in a receiver, whose file for that record's head is not finished.
+my $large = Nvwal::Test::Node->primary('large');
+$large->start;
+$large->sql('SELECT pg_switch_wal()');
+$receiver = Nvwal::Test::Receiver->new('straddled')->start($large);
+$receiver->wait_for_output(qr/starting log streaming/);
+
+# Only whole pages are sent until the commit, and the last of them completes a megabyte.
+my $session = $large->background_psql('postgres');
+$end = number($session->query_safe("BEGIN; SELECT pg_logical_emit_message(true, 'large', repeat('x', 1049400))"));
+$drained = $end - $end % $PAGE;
+wait_until('the receiver drains', sub { number(ctl('status', -D => $receiver->folder)->{ring}{drained}) == $drained });
+$session->query_safe('COMMIT');
+$session->quit;
+$receiver->catch_up_with($large);
+$receiver->finish('KILL');
+flip($drained + 100, $receiver->ring);
+command_fails_like($receiver->drain_command, qr/the WAL in ring .* is damaged/, 'a receiver notices a flipped bit in such a record');
 
 done_testing();

@@ -104,13 +104,30 @@ for my $fault ([ disk_full => qr/No space left/ ], [ sync_fails => qr/could not 
 	{
 		local $ENV{NVWAL_FAULTS} = $faults;
 		local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
-		$replica->start($primary)->catch_up_with($primary);
+		$replica->start($primary, $name eq 'disk_full' ? '--no-loop' : ())->catch_up_with($primary);
 	}
 	append_to_file("$faults/$name", '');
 	$primary->write_wal(2);
 	is($replica->finish, 2, "$name: the exit status says that WAL is left in the ring");
 	like($replica->output, qr/$cause.*safe in the ring/s, "$name: the message has the cause");
 	unlink "$faults/$name";
+}
+
+{
+	local $ENV{NVWAL_FAULTS} = $faults;
+	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+	$replica->start($primary)->catch_up_with($primary);
+}
+for my $then ('room', 'stop')
+{
+	my $seen = length $replica->output;
+
+	append_to_file("$faults/disk_full", '');
+	$primary->write_wal(3);
+	Nvwal::Wait::wait_until('it warns', sub { substr($replica->output, $seen) =~ /No space left.*waits for room/ });
+	is($replica->finish('TERM'), 2, 'it can be stopped while it waits for room') if $then eq 'stop';
+	unlink "$faults/disk_full";
+	ok($replica->catch_up_with($primary), 'like pg_receivewal, it outlasts a full disk') if $then eq 'room';
 }
 
 $replica->start($primary, '--nvwal-size=3')->catch_up_with($primary);

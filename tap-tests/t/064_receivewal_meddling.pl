@@ -8,6 +8,7 @@ use File::Copy qw(move);
 use IO::Compress::Gzip qw(gzip);
 use IPC::Run;
 use Nvwal::Wait qw(wait_until);
+use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;
@@ -209,7 +210,13 @@ next_segment();
 $older->start($primary)->catch_up_with($primary);
 $older->finish('KILL');
 overwrite($older->ring, 2 * $MB, pack 'S', 0xD116);
+is(ctl('status', -D => $older->folder)->{verdict}, 'needs_ring', "status finds no damage in an older release's WAL");
+is(ctl('drain', '--dry-run', '--nvwal-path=' . $older->ring, -o => PostgreSQL::Test::Utils::tempdir())->{exit}, 0, 'nor does drain -o');
 command_ok($older->drain_command, "a ring with an older release's WAL is drained");
+chmod 01700, $older->folder;
+command_fails_like($_, qr/could not tell whether.*--nvwal-path/s, "where no note can be kept, $_->[0] asks for the ring")
+  for $older->drain_command, [ 'nvwalctl', 'status', -D => $older->folder ];
+is(ctl('status', -D => $older->folder, '--nvwal-path=' . $older->ring)->{verdict}, 'safe', 'and then can tell');
 $segment = next_segment();
 $replica->start($primary)->catch_up_with($primary);
 

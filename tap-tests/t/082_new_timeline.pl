@@ -42,6 +42,7 @@ $primary->sql('INSERT INTO t VALUES (3)');
 $primary->wait_for_catchup($ahead, 'replay', $primary->lsn('flush'));
 lose_ring($primary);
 
+command_like([ 'nvwalctl', 'status', -D => $primary->data_dir ], qr/Start it with nvwal before/, 'status does not send it to stock yet');
 command_fails_like([ 'postgres', '--single', -D => $primary->data_dir, 'postgres' ],
 	qr/single-user mode after the ring was given up.*nvwalctl rejoin/s, 'single-user mode does not choose a timeline');
 

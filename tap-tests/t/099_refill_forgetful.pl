@@ -3,10 +3,10 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Lab::Wait qw(wait_until);
 use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Receiver;
 use Nvwal::Test::Refill qw(small_primary from refill refuses lose_ring);
+use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
 

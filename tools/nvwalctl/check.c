@@ -90,8 +90,9 @@ check_kind(const NvwalMedium *medium)
 					"file: not persistent memory; safe, but no faster than stock PostgreSQL");
 			break;
 		case NVWAL_MEDIUM_EMULATED:
-			finding("medium", FINDING_WARNING, "Use nvwal_emulate only for trials.",
-					"emulated: a power cut or reboot can lose commits and corrupt the cluster");
+			finding(
+				"medium", FINDING_WARNING, "Use nvwal_emulate only for trials.",
+				"emulated: a power cut or reboot loses the ring, and with it the newest commits");
 			break;
 	}
 }

@@ -70,8 +70,6 @@ extern Judgement Judge(const Directory *directory, NvwalRing *ring, int open_fla
 /* The parts of Judge() */
 extern NvwalClaim ClaimOf(const Directory *directory, const char *ring_path);
 extern Judgement Appraise(const Directory *directory, NvwalRing *ring, int open_flags);
-extern bool CheckWalUnlessHeld(const NvwalRing *ring, const NvwalSegments *segments,
-							   XLogRecPtr *intact_end, NvwalError *err);
 extern void RequireWal(const Directory *directory, const Judgement *judgement);
 extern bool CanForecast(const Directory *directory);
 extern bool ForecastStart(const char *argv0, const Directory *directory, NvwalError *err);

@@ -60,9 +60,9 @@ ClaimOf(const Directory *directory, const char *ring_path)
 }
 
 /* A running server's WAL changes as we read it, and a monitor must not pay for that. */
-bool
-CheckWalUnlessHeld(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
-				   NvwalError *err)
+static bool
+check_wal_unless_held(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
+					  NvwalError *err)
 {
 	return RingIsHeld(ring) || NvwalCheckWal(ring, segments, intact_end, err);
 }
@@ -93,7 +93,7 @@ Appraise(const Directory *directory, NvwalRing *ring, int open_flags)
 			open_flags = NVWAL_OPEN_PEEK;
 		}
 		if (open_flags & NVWAL_OPEN_PEEK)
-			claim.check_wal = CheckWalUnlessHeld;
+			claim.check_wal = check_wal_unless_held;
 		result.refused = NvwalIsRefusal(
 			NvwalJudgeRing(ring, &claim, open_flags | NVWAL_OPEN_VOLATILE, &result.refusal));
 		result.self_contained = !claim.says.needs_ring && !(claim.facts & NVWAL_FACT_WAL_EMPTY) &&

@@ -15,6 +15,7 @@
 #include "core/ring/health.h"
 #include "core/ring/marker.h"
 #include "tools/nvwalctl/directory.h"
+#include "core/wal/intact.h"
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/steps.h"
 
@@ -70,6 +71,14 @@ may_hold(const NvwalSegments *segments, const NvwalSeam *seam)
 	return true;
 }
 
+/* A running receiver's WAL changes as we read it. */
+static bool
+check_wal(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,
+		  NvwalError *err)
+{
+	return RingIsHeld(ring) || NvwalCheckReceivedWal(ring, segments, intact_end, err);
+}
+
 /* An archiver may have swept the marker away.  The ring still knows whose WAL it has. */
 static void
 appraise_unmarked(const Directory *directory, NvwalRing *ring, Judgement *result)
@@ -81,6 +90,14 @@ appraise_unmarked(const Directory *directory, NvwalRing *ring, Judgement *result
 	result->ring_path = owns_ring(directory, directory->given_ring)
 		? directory->given_ring
 		: NvwalReadNote(directory->path).ring_path;
+	if (result->ring_path == NULL && directory->given_ring == NULL &&
+		NvwalReadNote(directory->path).unsupported)
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "could not tell whether the folder needs its ring");
+		NvwalDetail(err, NVWAL_NO_NOTE_DETAIL);
+		NvwalHint(err, "Name the ring with --nvwal-path.");
+		Fail(err);
+	}
 	if (result->ring_path == NULL)
 	{
 		result->self_contained = true;
@@ -100,7 +117,7 @@ appraise_unmarked(const Directory *directory, NvwalRing *ring, Judgement *result
 		Fail(err);
 	result->self_contained = !(ring->shared->state.flags & NVWAL_IN_USE);
 	result->refused = !NvwalCheckShutdowns(ring, err) || !NvwalCheckUndrainedBlocks(ring, err) ||
-		!CheckWalUnlessHeld(ring, &result->segments, &intact_end, err);
+		!check_wal(ring, &result->segments, &intact_end, err);
 	if (result->refused)
 		NvwalHint(err, "\"nvwal-receivewal --drain\" with this --nvwal-path names the ways on.");
 }
@@ -115,7 +132,7 @@ AppraiseReplica(const Directory *directory, NvwalRing *ring)
 		.data_directory = directory->path,
 		.segments = &result.segments,
 		.ring_path = directory->given_ring,
-		.check_wal = CheckWalUnlessHeld,
+		.check_wal = check_wal,
 	};
 
 	NvwalMediumClose(&ring->medium);

@@ -316,7 +316,7 @@ check_wal(const NvwalRing *ring, const char *directory, bool force)
 	XLogRecPtr intact_end = InvalidXLogRecPtr;
 	NvwalError err;
 
-	if (NvwalCheckWal(ring, &files, &intact_end, &err))
+	if (NvwalCheckReceivedWal(ring, &files, &intact_end, &err))
 		return;
 	if (XLogRecPtrIsInvalid(intact_end))
 		Fail(&err);

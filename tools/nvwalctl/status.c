@@ -33,6 +33,10 @@ static const Verdict running = {
 static const Verdict safe = {
 	"safe", NVWALCTL_OK,
 	"The directory needs no ring.  It is safe to copy, and to hand to stock tools."};
+static const Verdict safe_but_forgotten = {
+	"safe", NVWALCTL_OK,
+	"The directory needs no ring, and is safe to copy.  Start it with nvwal before you hand it to "
+	"stock PostgreSQL."};
 static const Verdict needs_ring = {
 	"needs_ring", NVWALCTL_WARNING,
 	"The newest commits may be only in the ring.  Start the server, or run \"nvwalctl drain\", "
@@ -272,7 +276,9 @@ status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 	require_access(directory, &judgement);
 
 	verdict = choose_verdict(&judgement, runs);
-	if (runs && ring_is_gone(directory, &judgement))
+	if (verdict == &safe && NvwalHasForgotten(directory->wal_path))
+		verdict = &safe_but_forgotten;
+	else if (runs && ring_is_gone(directory, &judgement))
 		verdict = &ring_gone;
 	else if (verdict == &running && judgement.says.needs_ring && drain_is_failing(ring, &err))
 		verdict = &drain_failing;

@@ -97,28 +97,6 @@ RingIsDeleted(void)
 	return named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino;
 }
 
-/* The server may be of an older release, whose every page NvwalCheckWal() would call damaged. */
-static bool
-check_wal(const NvwalRing *crashed, const NvwalSegments *segments, XLogRecPtr *intact_end,
-		  NvwalError *err)
-{
-	XLogRecPtr drained = NvwalRingDrained(crashed);
-	bool foreign = false;
-
-	for (XLogRecPtr page = drained - drained % XLOG_BLCKSZ; page < NvwalRingDurable(crashed);
-		 page += XLOG_BLCKSZ)
-	{
-		const XLogPageHeaderData *header = (XLogPageHeader) NvwalRingAddress(crashed, page);
-
-		if (header->xlp_pageaddr != page)
-			continue;
-		foreign = header->xlp_magic < XLOG_PAGE_MAGIC;
-		if (!foreign)
-			break;
-	}
-	return foreign || NvwalCheckWal(crashed, segments, intact_end, err);
-}
-
 /* The claim refers to "segments". */
 static NvwalClaim
 folder_claim(const NvwalSegments *segments)
@@ -132,7 +110,7 @@ folder_claim(const NvwalSegments *segments)
 		.data_directory = arguments.directory,
 		.segments = segments,
 		.ring_path = ring_path,
-		.check_wal = check_wal,
+		.check_wal = NvwalCheckReceivedWal,
 	};
 }
 
@@ -229,6 +207,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	NvwalClaim claim = folder_claim(&segments);
 	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || !ring_is_intact());
 	bool first = ring.medium.fd < 0 || replace;
+	bool marked;
 	NvwalError err;
 
 	claim.system_identifier = system_identifier;
@@ -253,7 +232,9 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	}
 
 	SetFolderNeedsRing(true);
-	if (MarkFolder(&ring, &err))
+	while (!(marked = MarkFolder(&ring, &err)) && NvwalIsOutOfRoom(&err) && !arguments.no_loop)
+		AwaitDiskOrFail(&err);
+	if (marked)
 		return &ring;
 	NvwalClearNote(arguments.directory);
 	SetFolderNeedsRing(false);
@@ -269,9 +250,9 @@ ReleaseRing(void)
 
 	/* The files must be in order before the marker goes. */
 	RequireIntactRing();
-	if (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
-		!TendForgotten(&ring, &err) || !NvwalReleaseRing(&ring, &segments, &err))
-		FailToDrain(&err);
+	while (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
+		   !TendForgotten(&ring, &err) || !NvwalReleaseRing(&ring, &segments, &err))
+		AwaitDiskOrFail(&err);
 	NvwalClearNote(arguments.directory);
 	SetFolderNeedsRing(false);
 }

@@ -46,8 +46,8 @@ look_around(void)
 	NvwalError err;
 
 	RequireIntactRing();
-	if (!TendMarker(ring, &err) || !TendForgotten(ring, &err) || !TendPartial(&err))
-		FailToDrain(&err);
+	while (!TendMarker(ring, &err) || !TendForgotten(ring, &err) || !TendPartial(&err))
+		AwaitDiskOrFail(&err);
 	if (!RingIsDeleted())
 		return;
 	if (!__atomic_exchange_n(&ring_deleted, true, __ATOMIC_SEQ_CST))
@@ -97,8 +97,8 @@ drain(void *unused)
 		idle_seconds = 0;
 		while (NvwalRingDrained(ring) < target)
 		{
-			if (!NvwalDrainStep(ring, &segments, &err))
-				FailToDrain(&err);
+			while (!NvwalDrainStep(ring, &segments, &err))
+				AwaitDiskOrFail(&err);
 			pthread_mutex_lock(&mutex);
 			pthread_cond_signal(&room_made);
 			pthread_mutex_unlock(&mutex);

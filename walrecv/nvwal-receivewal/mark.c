@@ -180,8 +180,7 @@ CheckFolderNote(bool ring_was_named)
 	else if (note.unsupported && !ring_was_named && arguments.action == ACTION_DRAIN)
 	{
 		pg_log_error("could not tell whether directory \"%s\" needs its ring", arguments.directory);
-		pg_log_error_detail("It has no marker, and its file system has no extended attributes to "
-							"show whether an archiver took one.");
+		pg_log_error_detail(NVWAL_NO_NOTE_DETAIL);
 		pg_log_error_hint("Name the ring with --nvwal-path.");
 		exit(1);
 	}

@@ -345,8 +345,8 @@ finish_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo seg
 {
 	NvwalError err;
 
-	if (!DESPITE_SWEEPS(publish(&err), &err))
-		FailToDrain(&err);
+	while (!DESPITE_SWEEPS(publish(&err), &err))
+		AwaitDiskOrFail(&err);
 	if (arguments.verbose)
 		pg_log_info("finished segment at %X/%X (timeline %u)",
 					LSN_FORMAT_ARGS(partial.segment.start + partial.segment.size), timeline);

@@ -159,6 +159,6 @@ extern void SetFolderNeedsRing(bool needs);
 extern void SetSocketToCut(pgsocket server_socket);
 extern void RequestStop(void);
 extern bool StopRequested(void);
-pg_noreturn extern void FailToDrain(const NvwalError *err);
+extern void AwaitDiskOrFail(const NvwalError *err);
 
 #endif /* NVWAL_RECEIVEWAL_H */

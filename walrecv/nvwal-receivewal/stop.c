@@ -16,6 +16,9 @@
 #include "core/frontend/signals.h"
 #include "walrecv/nvwal-receivewal/receivewal.h"
 
+#define RETRY_USEC 500000L
+#define TRIES_PER_WARNING 10
+
 static volatile sig_atomic_t folder_needs_ring;
 static volatile sig_atomic_t stop_requested;
 static volatile sig_atomic_t socket_to_cut = PGINVALID_SOCKET;
@@ -85,10 +88,24 @@ StopRequested(void)
 	return stop_requested;
 }
 
-/* For either thread.  To the ring this is a crash, which loses nothing. */
+/*
+ * For the thread that drains.  Like pg_receivewal we outlast a full disk, so this
+ * may return for another try.  To the ring an exit is a crash, which loses nothing.
+ */
 void
-FailToDrain(const NvwalError *err)
+AwaitDiskOrFail(const NvwalError *err)
 {
+	static unsigned tries;
+
+	if (NvwalIsOutOfRoom(err) && arguments.action == ACTION_STREAM && !arguments.no_loop &&
+		!stop_requested)
+	{
+		if (tries++ % TRIES_PER_WARNING == 0)
+			pg_log_warning("%s; the WAL is safe in the ring, and the drain waits for room",
+						   err->message);
+		pg_usleep(RETRY_USEC);
+		return;
+	}
 	NvwalLogError(err);
 	if (err->hint[0] == '\0')
 		pg_log_error_hint("The WAL is safe in the ring.  Remove the cause, then start again or run "

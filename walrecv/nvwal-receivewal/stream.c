@@ -222,8 +222,8 @@ begin_stream(PGconn *server, StreamCtl *stream)
 
 	end_stream();
 	RequireIntactRing();
-	if (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
-		FailToDrain(&err);
+	while (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
+		AwaitDiskOrFail(&err);
 	if (!has_history_file(stream) || !open_transport(server))
 		return false;
 	stream->stop_socket =
