@@ -90,7 +90,7 @@ has_no_room(int fd, off_t offset)
 
 	return fails(fd, "disk_full", ENOSPC) ||
 		(fault("wal_room") >= 0 && fstat(fd, &st) == 0 && offset >= st.st_size &&
-		 wal_size() >= fault("wal_room") << 20 && fails(fd, "wal_room", ENOSPC));
+		 wal_size() >= fault("wal_room") * 1024 * 1024 && fails(fd, "wal_room", ENOSPC));
 }
 
 ssize_t

@@ -46,7 +46,8 @@ main(void)
 	memset(marker.ring_path, '\n', MAXPGPATH - 1);
 	must(NvwalMarkerCreate(directory, &marker, &err), &err);
 	ok(NvwalMarkerRead(directory, &read, &found, &err) && found &&
-		   memcmp(&read, &marker, sizeof(marker)) == 0,
+		   memcmp(&read, &marker, offsetof(NvwalMarker, pages_may_lead)) == 0 &&
+		   !read.pages_may_lead,
 	   "the longest and oddest path comes back");
 
 	must(NvwalMarkerRemove(directory, &err), &err);
