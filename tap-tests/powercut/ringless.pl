@@ -97,7 +97,7 @@ sub power_on ($node, %settings)
 
 sub commits ($node)
 {
-	return $node->safe_psql('postgres', 'SELECT number FROM counter');
+	return $node->sql('SELECT number FROM counter');
 }
 
 sub start_clients ($primary, $script, $clients)
@@ -126,7 +126,7 @@ sub cut ($primary, $victim, $what, %settings)
 	my ($stock, $faults) = recover_with_stock($victim);
 	my $after = $victim->{kept} = commits($stock);
 
-	$faults .= $stock->safe_psql('postgres', $FAULTS);
+	$faults .= $stock->sql($FAULTS);
 	$faults .= "drained commits are lost\n" if $after < $before;
 	$faults .= $_ for map { slurp_file($_) =~ /ERROR:.*/g } glob "$scripts/*.out";
 	is($faults, '', 'cut ' . ++$cuts . " of $what, $victim->{mode}") or die "the data is wrong\n";

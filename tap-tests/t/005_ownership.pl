@@ -3,8 +3,9 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use Nvwal::Test::Ctl qw(foretold);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
-use Nvwal::Test::Verdict qw(foretold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -29,14 +30,6 @@ sub refuses ($server, $pattern, $name)
 
 	foretold($server, $pattern, $name);
 	return is_deeply(digest(@files), $before, "$name: nothing changed");
-}
-
-sub overwrite ($file, $offset, $bytes)
-{
-	open my $handle, '+<:raw', $file or die "$file: $!";
-	seek $handle, $offset, 0;
-	print $handle $bytes;
-	return close $handle;
 }
 
 # Start, check that all earlier commits are there, and crash with one more in the ring.

@@ -3,8 +3,8 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use Nvwal::Test::Faults qw(move_into_records);
 use Nvwal::Test::Node;
-use Nvwal::Test::Records qw(move_into_records);
 use PostgreSQL::Test::Utils;
 use Test::More;
 

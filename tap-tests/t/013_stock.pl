@@ -10,11 +10,11 @@ use Test::More;
 my $stock = Nvwal::Test::Node->stock('stock');
 $stock->init(allows_streaming => 1);
 $stock->start;
-$stock->safe_psql('postgres', 'CREATE TABLE t AS SELECT 1 AS n');
+$stock->sql('CREATE TABLE t AS SELECT 1 AS n');
 
 my $ours = Nvwal::Test::Node->standby('ours', $stock);
 $ours->start;
-$stock->safe_psql('postgres', 'INSERT INTO t SELECT generate_series(2, 100000)');
+$stock->sql('INSERT INTO t SELECT generate_series(2, 100000)');
 $stock->wait_for_catchup($ours);
 is($ours->stat_nvwal('transport, (SELECT count(*) FROM t)'),
 	'tcp|100000', 'the standby of a stock primary has a ring, and the view');
@@ -26,7 +26,7 @@ $stock->enable_streaming($ours);
 $stock->start;
 $ours->sql('INSERT INTO t SELECT generate_series(100001, 200000)');
 $ours->wait_for_catchup($stock);
-is($stock->safe_psql('postgres', 'SELECT count(*) FROM t'),
+is($stock->sql('SELECT count(*) FROM t'),
 	200000, 'a stock standby follows a primary with a ring');
 $stock->stop;
 
@@ -37,7 +37,7 @@ $successor->adjust_conf('postgresql.conf', $_, undef)
   for qw(nvwal_path nvwal_size nvwal_emulate nvwal_insert_mode);
 $successor->append_conf('postgresql.conf', 'port = ' . $successor->port);
 $successor->start;
-is($successor->safe_psql('postgres', 'SELECT count(*) FROM t'),
+is($successor->sql('SELECT count(*) FROM t'),
 	200000, 'stock opens a cleanly stopped directory');
 ok(!$successor->log_contains(qr/redo starts/), 'without recovery');
 

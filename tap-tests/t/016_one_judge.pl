@@ -7,9 +7,9 @@ use warnings FATAL => 'all';
 use Fcntl qw(LOCK_EX);
 use File::Copy qw(copy);
 use File::Path qw(rmtree);
-use Nvwal::Test::Ctl qw(fingerprint);
+use Nvwal::Test::Ctl qw(fingerprint refusal_is foretold);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
-use Nvwal::Test::Verdict qw(refusal_is foretold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -18,8 +18,7 @@ my $place = PostgreSQL::Test::Utils::tempdir();
 my $ring = "$place/ring";
 local $ENV{NVWAL_FAULTS} = $scratch;
 
-my $source = Nvwal::Test::Node->new('source');
-$source->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $source = Nvwal::Test::Node->small('source');
 $source->use_ring(nvwal_path => '', wal_keep_size => '64MB');
 
 # Two more directories of that cluster, and the rings that they leave behind.
@@ -61,10 +60,7 @@ sub put ($image) { return copy("$scratch/$image", $ring) }
 sub spoil ($offset, $bytes)
 {
 	put('own.clean');
-	open my $handle, '+<:raw', $ring or die "$ring: $!";
-	seek $handle, $offset, 0;
-	print $handle $bytes;
-	return close $handle;
+	return overwrite($ring, $offset, $bytes);
 }
 
 sub other_names ($path) { return $other->configure(nvwal_path => $path) && put('other.clean') }

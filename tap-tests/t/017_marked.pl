@@ -6,9 +6,9 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use File::Path qw(rmtree);
-use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
+use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint foretold);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
-use Nvwal::Test::Verdict qw(foretold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -17,14 +17,6 @@ my $wal = $node->basedir . '/wal';
 $node->init(allows_streaming => 1, extra => [ '--wal-segsize=1', "--waldir=$wal" ]);
 $node->use_ring(autovacuum => 'off', shared_buffers => '16MB', Nvwal::Test::Node::no_drainer());
 my ($data, $ring, $saved) = ($node->data_dir, $node->ring, $node->basedir . '/saved');
-
-sub spew ($file, $bytes, $offset = 0)
-{
-	open my $handle, '+<:raw', $file or die "$file: $!";
-	seek $handle, $offset, 0;
-	print $handle $bytes;
-	return close $handle;
-}
 
 sub drain () { return $node->sql("SELECT count(*) FROM pg_ls_dir('pg_wal')") }
 sub rows () { return $node->sql('SELECT count(*) FROM t') }
@@ -62,13 +54,13 @@ sub restore ()
 	return copy("$saved/primary.ring", $ring);
 }
 
-sub edit_marker ($from, $to) { return spew($node->marker, slurp_file($node->marker) =~ s/$from/$to/r) }
+sub edit_marker ($from, $to) { return overwrite($node->marker, 0, slurp_file($node->marker) =~ s/$from/$to/r) }
 sub alter_system ($line) { return append_to_file("$data/postgresql.auto.conf", "$line\n") }
 
 # What a crash between the drain's write and its padding leaves in a recycled file.
 sub leave_old_record ()
 {
-	return spew("$wal/$segment", pack('L L Q', 64, 700, 0x100028) . 'x' x 48, $offset);
+	return overwrite("$wal/$segment", $offset, pack('L L Q', 64, 700, 0x100028) . 'x' x 48);
 }
 
 my $lost = qr/nvwalctl refill.*nvwalctl discard -D DIR --force(?!.*corrupt).*snapshot/s;
@@ -81,10 +73,10 @@ my $no_wal = qr/pg_wal" is missing or empty(?!.*discard)/s;
 my @states = (
 	[ 'as it crashed', sub { }, 'ok', 22 ],
 	[ 'old WAL beyond the end', \&leave_old_record, 'ok', 22 ],
-	[ 'an older copy of the ring', sub { spew($ring, $with_undrained) }, $older, 21, qw(discard --force) ],
-	[ 'one that was drained', sub { spew($ring, $without_undrained) }, $older ],
+	[ 'an older copy of the ring', sub { overwrite($ring, 0, $with_undrained) }, $older, 21, qw(discard --force) ],
+	[ 'one that was drained', sub { overwrite($ring, 0, $without_undrained) }, $older ],
 	[ 'a lost ring', sub { unlink $ring }, qr/there is no ring.*$lost/s ],
-	[ 'a ring without its magic', sub { spew($ring, 'x') }, qr/is not a ring(?!.*remove the file).*$lost/s ],
+	[ 'a ring without its magic', sub { overwrite($ring, 0, 'x') }, qr/is not a ring(?!.*remove the file).*$lost/s ],
 	[ 'a lost ring, and marker 1', sub { unlink $ring; edit_marker('MARKER 2', 'MARKER 1') }, $corrupts ],
 	[ 'a damaged marker', sub { edit_marker('TOKEN', 'TAKEN') }, qr/is damaged.*PATH -o.*$corrupts/s ],
 	[ 'a new nvwal_path', sub { alter_system("nvwal_path = '$ring.new'") }, qr/no ring at.*$drain/s, 22, 'drain' ],
@@ -137,11 +129,11 @@ my ($name, $place) = split /\|/,
 $node->sql('INSERT INTO t VALUES (22)');
 drain();
 $node->crash;
-spew($ring, $old_ring);
+overwrite($ring, 0, $old_ring);
 foretold($node, $older, 'of this timeline');
 
 # The segments of an abandoned timeline are recycled with WAL from the same positions.
-spew("$wal/$name", pack('L', 7), 4 + 8192 * $_) for int($place / 8192), int(($place + 15) / 8192);
+overwrite("$wal/$name", 4 + 8192 * $_, pack('L', 7)) for int($place / 8192), int(($place + 15) / 8192);
 foretold($node, 'ok', 'of another timeline');
 restore();
 
@@ -152,7 +144,7 @@ my $at_page = slurp_file($ring);
 $node->sql('INSERT INTO t VALUES (22)');
 drain();
 $node->crash;
-spew($ring, $at_page);
+overwrite($ring, 0, $at_page);
 my $before = fingerprint($wal, $ring);
 foretold($node, $older, 'a copy that ends with a page');
 refusal_like(ctl('drain', -D => $data), $older, 'drain refuses it too');

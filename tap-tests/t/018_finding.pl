@@ -6,14 +6,12 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use File::Path qw(rmtree);
-use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
+use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint foretold);
 use Nvwal::Test::Node;
-use Nvwal::Test::Verdict qw(foretold);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Nvwal::Test::Node->new('old');
-$node->init(extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('old', allows_streaming => 0);
 $node->use_ring(Nvwal::Test::Node::no_drainer());
 my ($old, $ring, $base) = ($node->data_dir, $node->ring, $node->basedir);
 my $settings = slurp_file("$old/postgresql.conf");

@@ -139,7 +139,7 @@ PostgreSQL::Test::RecursiveCopy::copypath($copy->data_dir, $stock->data_dir);
 chmod 0700, $stock->data_dir;
 system_or_bail('sed', '-i', '/^nvwal_/d', glob $stock->data_dir . '/postgresql*.conf');
 start_copy($stock);
-is($stock->safe_psql('postgres', 'SELECT count(*) FROM t'),
+is($stock->sql('SELECT count(*) FROM t'),
 	20000, 'stock PostgreSQL starts it without the settings');
 
 start_copy($copy);

@@ -327,7 +327,7 @@ symlink $managed->basedir, "$scratch/link" or die "could not make a link: $!";
 my $stock = Nvwal::Test::Node->stock('stock');
 $stock->init(allows_streaming => 1);
 $stock->start;
-$stock->safe_psql('postgres', 'CREATE ROLE copier LOGIN REPLICATION');
+$stock->sql('CREATE ROLE copier LOGIN REPLICATION');
 command_fails_like(
 	build(-d => $stock->connstr, '--nvwal-transport=rdma'),
 	qr/PostgreSQL without nvwal/,

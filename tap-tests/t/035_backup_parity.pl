@@ -11,8 +11,7 @@ use Test::More;
 my $scratch = PostgreSQL::Test::Utils::tempdir;
 
 # A primary that was once restored, and still has the settings for that.
-my $primary = Nvwal::Test::Node->new('primary');
-$primary->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $primary = Nvwal::Test::Node->small('primary');
 $primary->use_ring(
 	recovery_target_timeline => 1,
 	recovery_min_apply_delay => '1h',

@@ -11,8 +11,7 @@ use Test::More;
 my $scratch = PostgreSQL::Test::Utils::tempdir;
 my $REFUSAL = qr/ring ".*" must not (?:lie in|have a name)/;
 
-my $node = Nvwal::Test::Node->new('primary');
-$node->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('primary');
 $node->use_ring(Nvwal::Test::Node::no_drainer());
 my $data = $node->data_dir;
 

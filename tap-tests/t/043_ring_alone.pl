@@ -9,8 +9,7 @@ use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Nvwal::Test::Node->new('primary');
-$node->init(allows_streaming => 1, has_archiving => 1, extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('primary', has_archiving => 1);
 
 # To write a page out is to drain its WAL, so none may be written unasked.
 $node->use_ring(

@@ -4,13 +4,12 @@ use v5.36;
 use warnings FATAL => 'all';
 
 use Nvwal::Test::Ctl qw(ctl fingerprint);
+use Nvwal::Test::Faults qw(move_into_records);
 use Nvwal::Test::Node;
-use Nvwal::Test::Records qw(move_into_records);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Nvwal::Test::Node->new('node');
-$node->init(extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('node', allows_streaming => 0);
 $node->use_ring(Nvwal::Test::Node::no_drainer(), nvwal_size => '8MB', autovacuum => 'off')->start;
 my ($directory, $ring) = ($node->data_dir, $node->ring);
 my $folder = PostgreSQL::Test::Utils::tempdir();

@@ -3,10 +3,9 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint);
+use Nvwal::Test::Ctl qw(ctl refusal_like fingerprint foretold);
 use Nvwal::Test::Receiver;
 use Nvwal::Test::Refill qw(small_primary from refill state_of);
-use Nvwal::Test::Verdict qw(foretold);
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;

@@ -10,8 +10,7 @@ use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = Nvwal::Test::Node->new('primary');
-$node->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('primary');
 $node->use_ring(nvwal_size => '8MB', shared_buffers => '16MB', autovacuum => 'off', wal_keep_size => '32MB');
 my $faults = start_with_faults($node);
 

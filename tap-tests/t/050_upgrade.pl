@@ -47,7 +47,7 @@ chdir $PostgreSQL::Test::Utils::tmp_check or die "chdir: $!";
 my $stock = Nvwal::Test::Node->stock('stock');
 $stock->init;
 $stock->start;
-$stock->safe_psql('postgres', 'CREATE TABLE t AS SELECT 1 AS n');
+$stock->sql('CREATE TABLE t AS SELECT 1 AS n');
 $stock->stop;
 
 my $upgraded = upgrade($stock, $ENV{NVWAL_STOCK}, 'from_stock');
@@ -55,7 +55,7 @@ upgrade($upgraded, $ENV{NVWAL_INSTALL}, 'from_ring');
 
 # The stock server need not even have been stopped cleanly.
 $stock->start;
-$stock->safe_psql('postgres', "INSERT INTO t SELECT generate_series(2, $rows)");
+$stock->sql("INSERT INTO t SELECT generate_series(2, $rows)");
 $stock->stop('immediate');
 
 my $adopted = Nvwal::Test::Node->new('adopted');

@@ -16,12 +16,11 @@ program_options_handling_ok('nvwal-receivewal');
 
 my $primary = Nvwal::Test::Node->stock('primary');
 $primary->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
-$primary->append_conf('postgresql.conf', "wal_keep_size = 1GB\nautovacuum = off");
-$primary->start;
+$primary->configure(wal_keep_size => '1GB', autovacuum => 'off')->start;
 
 sub write_wal ($node, $megabytes)
 {
-	return $node->safe_psql('postgres',
+	return $node->sql(
 		"SELECT pg_logical_emit_message(true, 'filler', repeat(md5(now()::text), 32768 * $megabytes))");
 }
 
@@ -52,7 +51,7 @@ my @create = qw(--slot=replica --create-slot);
 command_ok($receiver->command($primary, @create), 'a slot is created');
 command_fails_like($receiver->command($primary, @create), qr/already exists/, 'but not twice');
 command_ok($receiver->command($primary, @create, '--if-not-exists'), 'unless that is allowed');
-my $reserved = $primary->safe_psql('postgres',
+my $reserved = $primary->sql(
 	'SELECT pg_walfile_name(restart_lsn + 1) FROM pg_replication_slots');
 
 write_wal($primary, 5);
@@ -63,7 +62,7 @@ $receiver->catch_up_with($primary);
 like($receiver->output, qr/warning: ring .* is emulated/, 'emulation is not hidden');
 is(($receiver->files)[0], $reserved, "an empty folder starts at the slot's position");
 
-$primary->safe_psql('postgres', 'SELECT pg_switch_wal()');
+$primary->sql('SELECT pg_switch_wal()');
 ok($receiver->catch_up_with($primary), 'WAL that ends with its segment is acknowledged');
 
 $primary->restart;
@@ -72,7 +71,7 @@ my $end = $receiver->catch_up_with($primary);
 like($receiver->output, qr/to try again/, 'it reconnects');
 is($receiver->finish('INT'), 0, 'SIGINT is a clean end');
 is_deeply([ $receiver->differences_from($primary) ], [], "the segments are the primary's");
-my $newest = $primary->safe_psql('postgres', "SELECT pg_walfile_name('$end')");
+my $newest = $primary->sql("SELECT pg_walfile_name('$end')");
 is_deeply([ $receiver->files(qr/[^0-9A-F.]/) ],
 	["$newest.partial"], 'beside them is one partial segment, and no marker');
 
@@ -110,7 +109,7 @@ command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
 	command_fails_like($command, qr/libgone.so.*Install librpma/s, 'a missing library is named');
 }
 $receiver->start($primary, qw(--transport=prefer_rdma --status-interval=1));
-$primary->safe_psql('postgres', "SELECT pg_logical_emit_message(true, 'a', 'quiet' || 'ly')");
+$primary->sql("SELECT pg_logical_emit_message(true, 'a', 'quiet' || 'ly')");
 $receiver->catch_up_with($primary);
 like($receiver->output, qr/falling back to TCP: .* without nvwal/, 'prefer_rdma does, and says so');
 ok( wait_until(
@@ -189,9 +188,9 @@ is(slurp_file($history), slurp_file($standby->data_dir . '/pg_wal/00000002.histo
 
 command_ok($receiver->command($primary, qw(--slot=lazy --create-slot --no-reserve-wal)), '--no-reserve-wal');
 is($primary->slot('lazy')->{restart_lsn}, '', "makes pg_receivewal's kind of slot");
-$primary->safe_psql('postgres', "SELECT pg_drop_replication_slot('lazy')");
+$primary->sql("SELECT pg_drop_replication_slot('lazy')");
 
 command_ok($receiver->command($primary, qw(--slot=replica --drop-slot)), 'a slot is dropped');
-is($primary->safe_psql('postgres', 'SELECT count(*) FROM pg_replication_slots'), 0, 'and is gone');
+is($primary->sql('SELECT count(*) FROM pg_replication_slots'), 0, 'and is gone');
 
 done_testing();

@@ -13,8 +13,7 @@ use Test::More;
 
 my $faults = PostgreSQL::Test::Utils::tempdir();
 my $replica = Nvwal::Test::Receiver->new('replica');
-my $primary = Nvwal::Test::Node->new('primary');
-$primary->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $primary = Nvwal::Test::Node->small('primary');
 $primary->use_ring(shared_buffers => '16MB')->start;
 
 sub start_replica ()

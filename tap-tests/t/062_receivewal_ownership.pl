@@ -12,9 +12,8 @@ use Test::More;
 
 sub new_primary ($name)
 {
-	my $node = Nvwal::Test::Node->new($name);
+	my $node = Nvwal::Test::Node->small($name);
 
-	$node->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
 	$node->use_ring(wal_keep_size => '1GB', autovacuum => 'off')->start;
 	return $node;
 }

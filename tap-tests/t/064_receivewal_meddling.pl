@@ -9,6 +9,7 @@ use IO::Compress::Gzip qw(gzip);
 use IPC::Run;
 use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::Ctl qw(ctl);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use PostgreSQL::Test::Utils;
@@ -19,20 +20,19 @@ my $MB = 1024 * 1024;
 # A segment is larger than a receiver's ring, which then cannot make up for the file.
 my $primary = Nvwal::Test::Node->stock('primary');
 $primary->init(allows_streaming => 1, extra => [qw(--wal-segsize=4 --allow-group-access)]);
-$primary->append_conf('postgresql.conf', "wal_keep_size = 1GB\nautovacuum = off");
-$primary->start;
+$primary->configure(wal_keep_size => '1GB', autovacuum => 'off')->start;
 my $wal = $primary->data_dir . '/pg_wal';
 my $away = PostgreSQL::Test::Utils::tempdir();
 
 sub commit ($text = 'words', $times = 1)
 {
-	return $primary->safe_psql('postgres', "SELECT pg_logical_emit_message(true, 'a', repeat('$text', $times))");
+	return $primary->sql("SELECT pg_logical_emit_message(true, 'a', repeat('$text', $times))");
 }
 
 sub next_segment ()
 {
-	$primary->safe_psql('postgres', 'SELECT pg_switch_wal()');
-	return $primary->safe_psql('postgres', "SELECT pg_walfile_name('" . commit() . "')");
+	$primary->sql('SELECT pg_switch_wal()');
+	return $primary->sql("SELECT pg_walfile_name('" . commit() . "')");
 }
 
 # What the manual's restore_command would deliver.
@@ -50,14 +50,6 @@ sub has_wal ($receiver, $segment, $end, $name)
 	my $ours = restored($receiver, $segment);
 
 	return ok(length $ours == 4 * $MB && substr($ours, 0, $length) eq substr(slurp_file("$wal/$segment"), 0, $length), $name);
-}
-
-sub overwrite ($path, $offset, $bytes)
-{
-	open my $file, '+<', $path or die "open $path: $!";
-	seek $file, $offset, 0;
-	print {$file} $bytes;
-	return close $file;
 }
 
 # Each takes the path of a segment, without ".partial".

@@ -15,9 +15,8 @@ my $COUNT = 'SELECT count(*) FROM t';
 
 sub new_primary ($name, %settings)
 {
-	my $node = Nvwal::Test::Node->new($name);
+	my $node = Nvwal::Test::Node->small($name, allows_streaming => 'logical', no_data_checksums => 1);
 
-	$node->init(allows_streaming => 'logical', no_data_checksums => 1, extra => ['--wal-segsize=1']);
 	$node->use_ring(%QUIET, %settings)->start;
 	$node->sql('CREATE EXTENSION pg_buffercache; CREATE EXTENSION amcheck; CREATE TABLE t (n int)');
 	return $node;

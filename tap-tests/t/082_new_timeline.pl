@@ -12,8 +12,7 @@ use Test::More;
 my $ROWS = "SELECT string_agg(n::text, ' ' ORDER BY n) FROM t";
 my $TIMELINE = 'SELECT timeline_id FROM pg_control_checkpoint()';
 
-my $primary = Nvwal::Test::Node->new('primary');
-$primary->init(allows_streaming => 1, has_archiving => 1, extra => ['--wal-segsize=1']);
+my $primary = Nvwal::Test::Node->small('primary', has_archiving => 1);
 $primary->use_ring(Nvwal::Test::Node::no_drainer(), shared_buffers => '16MB', autovacuum => 'off',
 	summarize_wal => 'on', wal_keep_size => '64MB')->start;
 $primary->sql('CREATE TABLE t AS SELECT 1 AS n');

@@ -23,12 +23,12 @@ sub prepare ($node)
 # The next record needs a segment that cannot be made.
 sub fill ($node, $faults)
 {
-	my $current = $node->safe_psql('postgres',
+	my $current = $node->sql(
 		"CHECKPOINT; SELECT pg_walfile_name(pg_logical_emit_message(false, '', ''))");
 
 	unlink grep { m{/(\w{24})$} && $1 gt $current } glob $node->data_dir . '/pg_wal/*';
 	$faults->on(wal_room => 0);
-	$node->safe_psql('postgres', 'SELECT pg_switch_wal()');
+	$node->sql('SELECT pg_switch_wal()');
 	return;
 }
 

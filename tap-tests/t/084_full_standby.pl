@@ -12,8 +12,7 @@ use Test::More;
 my $FULL = qr/No space left on device/;
 my $COUNT = 'SELECT count(*) FROM t';
 
-my $primary = Nvwal::Test::Node->new('primary');
-$primary->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
+my $primary = Nvwal::Test::Node->small('primary');
 $primary->use_ring(shared_buffers => '16MB', wal_keep_size => '256MB', autovacuum => 'off',
 	wal_retrieve_retry_interval => '100ms', checkpoint_completion_target => 0)->start;
 $primary->sql('CREATE TABLE t (n int)');
@@ -43,7 +42,7 @@ sub overflow (@nodes)
 {
 	my %offset = map { $_->name => -s $_->logfile } @nodes;
 
-	$_->safe_psql('postgres', 'SELECT pg_wal_replay_pause()') for @nodes;
+	$_->sql('SELECT pg_wal_replay_pause()') for @nodes;
 	send_wal(26);
 	$_->wait_for_log(qr/(?:FATAL|PANIC): [^\n]*$FULL/, $offset{ $_->name }) for @nodes;
 	return;
@@ -64,13 +63,13 @@ sub strand ($bytes)
 sub catches_up ($node, $name)
 {
 	$primary->wait_for_catchup($node);
-	return is($node->safe_psql('postgres', $COUNT), $primary->sql($COUNT), $name);
+	return is($node->sql($COUNT), $primary->sql($COUNT), $name);
 }
 
 overflow($stock, $standby);
 for my $node ($stock, $standby)
 {
-	$node->safe_psql('postgres', 'SELECT pg_wal_replay_resume()');
+	$node->sql('SELECT pg_wal_replay_resume()');
 	catches_up($node, $node->name . ' replays, recycles and catches up');
 }
 $stock->stop;

@@ -15,8 +15,7 @@ use Test::More;
 
 my $MB = 2**20;
 
-my $node = Nvwal::Test::Node->new('node');
-$node->init(extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('node', allows_streaming => 0);
 $node->use_ring(Nvwal::Test::Node::no_drainer(), nvwal_size => '32MB', autovacuum => 'off', bgwriter_lru_maxpages => 0);
 $node->start;
 $node->sql('CREATE TABLE t AS SELECT 0 AS n; CHECKPOINT');

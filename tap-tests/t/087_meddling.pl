@@ -9,9 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $COUNT = 'SELECT count(*) FROM t';
-my $node = Nvwal::Test::Node->new('primary');
-
-$node->init(allows_streaming => 1, has_archiving => 1, extra => ['--wal-segsize=1']);
+my $node = Nvwal::Test::Node->small('primary', has_archiving => 1);
 $node->use_ring(nvwal_size => '4MB', shared_buffers => '16MB', autovacuum => 'off', restart_after_crash => 'on')->start;
 $node->sql('CREATE TABLE t (n int)');
 

@@ -63,7 +63,7 @@ $primary->sql('INSERT INTO t VALUES (2)');
 for my $standby ($beta, $stock)
 {
 	$primary->wait_for_catchup($standby);
-	is($standby->safe_psql('postgres', 'SELECT count(*) FROM t'), 2, $standby->name . ' follows it');
+	is($standby->sql('SELECT count(*) FROM t'), 2, $standby->name . ' follows it');
 }
 
 # After a restart, a standby sends only what it has replayed.

@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use JSON::PP qw(encode_json);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
 use Nvwal::Test::Refill qw(small_primary from refill refuses copy_of);
@@ -14,14 +15,6 @@ use Test::More;
 my $primary = small_primary('primary');
 my $stranger = small_primary('stranger');
 my $replica = Nvwal::Test::Receiver->new('replica');
-
-sub overwrite ($path, $offset, $bytes)
-{
-	open my $file, '+<', $path or BAIL_OUT("could not open $path: $!");
-	seek $file, $offset, 0;
-	print {$file} $bytes;
-	return close $file;
-}
 
 command_fails_like([ qw(nvwalctl refill -D . --name=a --from=.) ], qr/--name must follow a --from/, 'a stray --name');
 command_fails_like([ 'nvwalctl', 'refill', -D => $primary->data_dir, from($stranger) ], qr/is running/, 'a running server');

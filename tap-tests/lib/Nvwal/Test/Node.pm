@@ -57,6 +57,15 @@ sub use_ring ($self, %settings)
 		%settings);
 }
 
+# A cluster with no ring yet, whose 1 MB segments a little WAL crosses.  The options are init's.
+sub small ($class, $name, %init)
+{
+	my $self = $class->new($name);
+
+	$self->init(allows_streaming => 1, %init, extra => [ '--wal-segsize=1', ($init{extra} // [])->@* ]);
+	return $self;
+}
+
 # A primary with a ring, ready to start.
 sub primary ($class, $name, %settings)
 {

@@ -42,10 +42,7 @@ my %SETTINGS = (
 
 sub primary ($class, $name, %init)
 {
-	my $self = $class->new($name);
-
-	$self->init(allows_streaming => 1, extra => ['--wal-segsize=1'], %init);
-	return $self->use_ring(%SETTINGS);
+	return $class->small($name, %init)->use_ring(%SETTINGS);
 }
 
 sub standby ($class, $name, $upstream)

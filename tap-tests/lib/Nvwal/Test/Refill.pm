@@ -16,9 +16,8 @@ our @EXPORT_OK = qw(small_primary from refill refuses state_of lose_ring copy_of
 # A running primary with 1 MB segments and a table t, whose commits stay in its ring.
 sub small_primary ($name, %settings)
 {
-	my $node = Nvwal::Test::Node->new($name);
+	my $node = Nvwal::Test::Node->small($name);
 
-	$node->init(allows_streaming => 1, extra => ['--wal-segsize=1']);
 	$node->use_ring(
 		Nvwal::Test::Node::no_drainer(),
 		shared_buffers => '16MB',

@@ -15,11 +15,8 @@ our @EXPORT_OK = qw(small_primary from rejoin change contents cut_off follows);
 # Its table is larger than its buffers, so that changed pages reach the disk.
 sub small_primary ($name, %options)
 {
-	my $node = Nvwal::Test::Node->new($name);
+	my $node = Nvwal::Test::Node->small($name, allows_streaming => 'logical', extra => $options{initdb});
 
-	$node->init(
-		allows_streaming => 'logical',
-		extra => [ '--wal-segsize=1', ($options{initdb} // [])->@* ]);
 	$node->use_ring(
 		shared_buffers => '512kB',
 		bgwriter_lru_maxpages => 0,

@@ -141,7 +141,7 @@ sub recover_with_stock ($node)
 	$stock->start(fail_ok => 1) or croak "stock cannot recover:\n" . substr slurp_file($stock->logfile), -2000;
 
 	# Recovery has put its checkpoint where the WAL ended.
-	my $end = _lsn_number($stock->safe_psql('postgres', 'SELECT redo_lsn FROM pg_control_checkpoint()'));
+	my $end = _lsn_number($stock->sql('SELECT redo_lsn FROM pg_control_checkpoint()'));
 	my $faults = join '', map { "$_ is ahead of pg_wal\n" }
 	  grep { max(0, @{ $positions{$_} }) > $end } sort keys %positions;
 
