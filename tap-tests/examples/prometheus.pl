@@ -143,7 +143,7 @@ is($scrape_primary->()->{$failed}, 0, 'no drain has failed yet');
 
 my $filled = time;
 append_to_file("$scratch/disk_full", '');
-$primary->sql('CREATE TABLE t (n int)');
+$primary->sql("SELECT pg_logical_emit_message(true, '', 'to be drained')");
 $primary->wait_until('drain_failing FROM pg_stat_nvwal');
 my $failing = $scrape_primary->();
 cmp_ok($failing->{$failed}, '>=', $filled, 'a full pg_wal shows as the last error');
