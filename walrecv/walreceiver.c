@@ -4,7 +4,7 @@
  *
  * For each stream, WalReceiverMain() calls NvwalReceiverConnect(), then
  * NvwalReceiverStart() if the sender agrees to stream, and NvwalReceiverEnd().
- * In between it sleeps in one place, on the descriptor from NvwalReceiverNext().
+ * In between it waits in one place, NvwalReceiverWait().
  *
  * WAL is made durable as it arrives, so the write position that the standby
  * reports is never ahead of what would survive a crash.  The walreceiver waits
@@ -21,10 +21,12 @@
 #include "core/server/server.h"
 #include "core/server/settings.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "replication/walreceiver.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
+#include "storage/latch.h"
 #include "storage/lwlock.h"
 #include "utils/wait_event.h"
 
@@ -35,6 +37,7 @@ static NvwalIncoming incoming;
 static int transport_at_start; /* the setting that this stream obeys */
 static const char *fallback_reason;
 static XLogRecPtr reported_write;
+static WaitEventSet *wait_set; /* from a stream's first sleep to its end */
 
 /* Where the sender's WAL ended when we connected, if we have forgotten some of ours */
 static TimeLineID regained_timeline;
@@ -302,6 +305,34 @@ NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd)
 	return 1;
 }
 
+static bool
+has_news(void *fd)
+{
+	return MyLatch->is_set || NvwalIsReadable(*(pgsocket *) fd);
+}
+
+/* As WaitLatchOrSocket(), for the descriptor from NvwalReceiverNext(), which a stream keeps. */
+int
+NvwalReceiverWait(pgsocket fd, long timeout_ms)
+{
+	static NvwalPace pace;
+	WaitEvent event;
+
+	if (timeout_ms > 0 && NvwalPollAs(WAIT_EVENT_WAL_RECEIVER_MAIN, &pace, has_news, &fd))
+		return MyLatch->is_set ? WL_LATCH_SET : WL_SOCKET_READABLE;
+
+	if (wait_set == NULL)
+	{
+		wait_set = CreateWaitEventSet(NULL, 3);
+		AddWaitEventToSet(wait_set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(wait_set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		AddWaitEventToSet(wait_set, WL_SOCKET_READABLE, fd, NULL, NULL);
+	}
+	if (WaitEventSetWait(wait_set, timeout_ms, &event, 1, WAIT_EVENT_WAL_RECEIVER_MAIN) == 0)
+		return WL_TIMEOUT;
+	return (int) event.events;
+}
+
 void
 NvwalReceiverReply(const NvwalReply *reply)
 {
@@ -319,6 +350,9 @@ NvwalReceiverEnd(bool started)
 {
 	XLogRecPtr end;
 
+	if (wait_set != NULL)
+		FreeWaitEventSet(wait_set);
+	wait_set = NULL;
 	disconnect(0, 0);
 	NvwalConnectionEnd();
 	if (!started || !NvwalEnabled)

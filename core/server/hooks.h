@@ -78,6 +78,13 @@ extern bool NvwalReadWAL(XLogReaderState *reader, TimeLineID timeline, XLogRecPt
 extern int NvwalReadStreamedPage(int fd, TimeLineID timeline, XLogRecPtr page, char *buffer,
 								 Size length);
 
+/* core/server/waits.c; also without a ring */
+extern void NvwalPollForStandby(bool first);
+extern void NvwalWakeLater(struct Latch *latch);
+extern void NvwalWakeReleased(void);
+extern void NvwalApplyIsAwaited(void);
+extern bool NvwalReplayLinger(struct Latch *latch);
+
 /* core/server/status.c; also without a ring */
 extern Node *NvwalExpandView(const RangeVar *relation);
 
@@ -86,6 +93,7 @@ struct WalReceiverConn;
 extern void NvwalReceiverConnect(struct WalReceiverConn *conn, TimeLineID sender_timeline);
 extern void NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start);
 extern int NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd);
+extern int NvwalReceiverWait(pgsocket fd, long timeout_ms);
 extern void NvwalReceiverReply(const NvwalReply *reply);
 extern void NvwalReceiverEnd(bool started);
 extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
@@ -106,6 +114,7 @@ extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool time
 extern bool NvwalSenderIsWaiting(void);
 extern XLogRecPtr NvwalSenderLimit(void);
 extern void NvwalSenderPut(const StringInfoData *message);
+extern bool NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr));
 extern WaitEventSet *NvwalSenderWaitSet(void);
 
 /* Added to PostgreSQL's xlog.c, for us and the patches to call */

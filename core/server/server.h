@@ -14,6 +14,7 @@
 
 #include "core/ring/claim.h"
 #include "core/server/hooks.h"
+#include "core/transport/pace.h"
 #include "port/atomics.h"
 #include "storage/procnumber.h"
 
@@ -79,5 +80,10 @@ extern void NvwalCloseChangedRing(void);
 
 /* drain_worker.c */
 extern void NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable);
+
+/* waits.c */
+#define NVWAL_NAP_USEC 1000L
+extern bool NvwalPollAs(uint32 wait_event, NvwalPace *pace, NvwalHasNews has_news, void *argument);
+extern bool NvwalNapAs(uint32 wait_event, NvwalPace *pace);
 
 #endif /* NVWAL_SERVER_H */

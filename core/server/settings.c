@@ -10,6 +10,7 @@ char *nvwal_path;
 int nvwal_size = NVWAL_DEFAULT_SIZE_MB;
 int nvwal_insert_mode = NVWAL_INSERT_STAGED;
 bool nvwal_emulate = false;
+int nvwal_poll_limit = NVWAL_DEFAULT_POLL_LIMIT;
 int nvwal_transport = NVWAL_TRANSPORT_TCP;
 bool nvwal_rdma_direct_write = false;
 char *nvwal_rdma_listen;

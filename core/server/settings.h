@@ -6,6 +6,7 @@
 #define NVWAL_SETTINGS_H
 
 #include "core/ring/format.h"
+#include "core/transport/pace.h"
 #include "core/transport/transport.h"
 #include "utils/guc.h"
 
@@ -19,6 +20,7 @@ extern PGDLLIMPORT char *nvwal_path;
 extern PGDLLIMPORT int nvwal_size;
 extern PGDLLIMPORT int nvwal_insert_mode;
 extern PGDLLIMPORT bool nvwal_emulate;
+extern PGDLLIMPORT int nvwal_poll_limit;
 extern PGDLLIMPORT int nvwal_transport;
 extern PGDLLIMPORT bool nvwal_rdma_direct_write;
 extern PGDLLIMPORT char *nvwal_rdma_listen;
@@ -54,6 +56,12 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 		{"nvwal_size", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets how much WAL the ring holds."), NULL, GUC_UNIT_MB}, \
 		&nvwal_size, NVWAL_DEFAULT_SIZE_MB, NVWAL_MIN_SIZE_MB, NVWAL_MAX_SIZE_MB \
+	}, \
+	{ \
+		{"nvwal_poll_limit", PGC_SIGHUP, WAL_SETTINGS, \
+			gettext_noop("Sets for how many microseconds replication may poll before it sleeps."), \
+			gettext_noop("0 turns off polling, and the batching of WAL that no commit waits for.")}, \
+		&nvwal_poll_limit, NVWAL_DEFAULT_POLL_LIMIT, 0, NVWAL_MAX_POLL_LIMIT \
 	}
 
 /* PostgreSQL would accept "nvwal.name" in silence, as a setting of some extension. */
@@ -68,6 +76,7 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	NVWAL_MISSPELT("emulate"), \
 	NVWAL_MISSPELT("insert_mode"), \
 	NVWAL_MISSPELT("path"), \
+	NVWAL_MISSPELT("poll_limit"), \
 	NVWAL_MISSPELT("rdma_direct_write"), \
 	NVWAL_MISSPELT("rdma_listen"), \
 	NVWAL_MISSPELT("rdma_ports"), \

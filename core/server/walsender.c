@@ -12,8 +12,10 @@
 #include "core/server/server.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
+#include "replication/walsender_private.h"
 #include "storage/ipc.h"
 #include "utils/timeout.h"
+#include "utils/wait_event.h"
 
 /* From an offer to its stream.  wal_sender_timeout does not cover that time. */
 #define START_TIMEOUT_MS 60000
@@ -113,6 +115,44 @@ NvwalSenderStart(void)
 	else
 		NvwalSenderStop();
 	NvwalConnectionBegin(ops->transport, stats, "");
+}
+
+typedef struct Awaited
+{
+	XLogRecPtr sent;
+	bool (*wal_has_come)(uint32 wait_event, XLogRecPtr sent);
+} Awaited;
+
+static bool
+has_news(void *argument)
+{
+	const Awaited *awaited = argument;
+
+	return MyLatch->is_set || awaited->wal_has_come(WAIT_EVENT_WAL_SENDER_MAIN, awaited->sent) ||
+		NvwalIsReadable(channel == CHANNEL_STREAMING ? ops->fd(sender) : MyProcPort->sock);
+}
+
+/*
+ * All WAL has been sent.  Returns true if the loop is to go round again without a
+ * sleep.  Commits may wait for a synchronous standby, so its sender polls.  Any
+ * other lets WAL gather while the stream is busy.
+ */
+bool
+NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
+{
+	static NvwalPace for_reply;
+	static NvwalPace for_wal;
+	static XLogRecPtr last_sent;
+	Awaited awaited = {sent, wal_has_come};
+	bool has_sent = sent != last_sent;
+
+	last_sent = sent;
+	if (MyWalSnd->sync_standby_priority == 0)
+		return has_sent && NvwalNapAs(WAIT_EVENT_WAL_SENDER_MAIN, &for_wal);
+
+	/* A near standby's reply may be worth polling for although the next commit is not. */
+	return NvwalPollAs(WAIT_EVENT_WAL_SENDER_MAIN, MyWalSnd->flush < sent ? &for_reply : &for_wal,
+					   has_news, &awaited);
 }
 
 WaitEventSet *

@@ -22,6 +22,7 @@ enum
 	OPTION_NO_RESERVE,
 	OPTION_NO_SYNC,
 	OPTION_SYNCHRONOUS,
+	OPTION_POLL_LIMIT,
 	OPTION_TRANSPORT,
 };
 
@@ -43,6 +44,7 @@ static const struct option long_options[] = {
 	{"password", no_argument, NULL, 'W'},
 	{"port", required_argument, NULL, 'p'},
 	{"slot", required_argument, NULL, 'S'},
+	{"poll-limit", required_argument, NULL, OPTION_POLL_LIMIT},
 	{"status-interval", required_argument, NULL, 's'},
 	{"synchronous", no_argument, NULL, OPTION_SYNCHRONOUS},
 	{"transport", required_argument, NULL, OPTION_TRANSPORT},
@@ -52,7 +54,8 @@ static const struct option long_options[] = {
 	{0},
 };
 
-Arguments arguments = {.status_interval = DEFAULT_STATUS_INTERVAL};
+Arguments arguments = {.poll_limit = NVWAL_DEFAULT_POLL_LIMIT,
+					   .status_interval = DEFAULT_STATUS_INTERVAL};
 
 static void
 usage(const char *name)
@@ -64,23 +67,26 @@ usage(const char *name)
 		   "  %s -D DIR --drain\n"
 		   "  %s -S SLOTNAME --create-slot|--drop-slot [OPTION]...\n",
 		   name, name, name, name);
-	printf("\nOptions:\n"
-		   "  -D, --directory=DIR       keep the WAL files in this existing directory\n"
-		   "  -E, --endpos=LSN          exit once WAL beyond this position has arrived\n"
-		   "  -n, --no-loop             exit when the connection is lost\n"
-		   "      --no-sync             accepted; WAL is made durable all the same\n"
-		   "  -s, --status-interval=SECS\n"
-		   "                            longest time between status updates, and between\n"
-		   "                            drains (default: %d)\n"
-		   "  -S, --slot=SLOTNAME       replication slot to use\n"
-		   "      --synchronous         acknowledge at once (always on)\n"
-		   "      --transport=NAME      tcp (default), rdma or prefer_rdma\n"
-		   "  -v, --verbose             report each stream and segment\n"
-		   "  -Z, --compress=METHOD[:DETAIL]\n"
-		   "                            compress finished segments with gzip or lz4\n"
-		   "  -V, --version             output version information, then exit\n"
-		   "  -?, --help                show this help, then exit\n",
-		   DEFAULT_STATUS_INTERVAL);
+	printf(
+		"\nOptions:\n"
+		"  -D, --directory=DIR       keep the WAL files in this existing directory\n"
+		"  -E, --endpos=LSN          exit once WAL beyond this position has arrived\n"
+		"  -n, --no-loop             exit when the connection is lost\n"
+		"      --no-sync             accepted; WAL is made durable all the same\n"
+		"      --poll-limit=USEC     how long to poll before sleeping (default: " CppAsString2(
+			NVWAL_DEFAULT_POLL_LIMIT) ")\n"
+									  "  -s, --status-interval=SECS\n"
+									  "                            longest time between status updates, and between\n"
+									  "                            drains (default: %d)\n"
+									  "  -S, --slot=SLOTNAME       replication slot to use\n"
+									  "      --synchronous         acknowledge at once (always on)\n"
+									  "      --transport=NAME      tcp (default), rdma or prefer_rdma\n"
+									  "  -v, --verbose             report each stream and segment\n"
+									  "  -Z, --compress=METHOD[:DETAIL]\n"
+									  "                            compress finished segments with gzip or lz4\n"
+									  "  -V, --version             output version information, then exit\n"
+									  "  -?, --help                show this help, then exit\n",
+		DEFAULT_STATUS_INTERVAL);
 	printf("\nOptions for the ring:\n"
 		   "      --nvwal-path=PATH     its file or DAX device; a relative path lies in DIR\n"
 		   "      --nvwal-size=SIZE     in MB or with a unit (default: as it is, or 1GB)\n"
@@ -236,6 +242,11 @@ parse_option(int option, char *value)
 			break;
 		case OPTION_SYNCHRONOUS:
 			arguments.synchronous = true;
+			break;
+		case OPTION_POLL_LIMIT:
+			if (!option_parse_int(value, "--poll-limit", 0, NVWAL_MAX_POLL_LIMIT,
+								  &arguments.poll_limit))
+				exit(1);
 			break;
 		case OPTION_TRANSPORT:
 			arguments.transport = parse_transport(value);

@@ -9,6 +9,7 @@
 #include "core/frontend/options.h"
 #include "core/ring/ring.h"
 #include "core/ring/segments.h"
+#include "core/transport/pace.h"
 #include "core/transport/transport.h"
 #include "libpq-fe.h"
 
@@ -32,6 +33,7 @@ typedef struct Arguments
 	bool slot_may_exist;
 	bool no_reserve;
 	XLogRecPtr end_position;
+	int poll_limit;		 /* in microseconds */
 	int status_interval; /* in seconds; 0 is never */
 	bool no_loop;
 	bool no_sync; /* this and the next change nothing, but exclude each other */

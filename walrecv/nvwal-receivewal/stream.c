@@ -12,7 +12,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include "access/xlog_internal.h"
@@ -151,11 +150,18 @@ acknowledge(PGconn *server)
 	return !StopRequested();
 }
 
+static bool
+has_news(void *server)
+{
+	return NvwalIsReadable(NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver)
+															  : PQsocket(server));
+}
+
 /* Called after each message of WAL on the socket, and before each sleep. */
 static bool
-poll_stream(PGconn *server, XLogRecPtr *received)
+poll_stream(PGconn *server, XLogRecPtr *received, bool before_sleep)
 {
-	struct pollfd server_socket = {.fd = PQsocket(server), .events = POLLIN};
+	static NvwalPace pace;
 	NvwalBatch batch;
 	NvwalPoll result;
 
@@ -167,7 +173,9 @@ poll_stream(PGconn *server, XLogRecPtr *received)
 	} while (result == NVWAL_POLL_GOT);
 
 	*received = NvwalRingDurable(ring);
-	if (result == NVWAL_POLL_NOTHING || poll(&server_socket, 1, 0) > 0)
+	if (result == NVWAL_POLL_NOTHING && before_sleep)
+		(void) NvwalPollBriefly(&pace, arguments.poll_limit, has_news, server);
+	if (result == NVWAL_POLL_NOTHING || NvwalIsReadable(PQsocket(server)))
 		return true;
 	NvwalLogError(&incoming.failure);
 	return false;
