@@ -7,7 +7,7 @@ FABRIC := tap-tests/mock/fabric.c tap-tests/mock/setup.c
 UNDER_TEST := $(call sources,core/ring/*.c core/frontend/options.c tap-tests/mock/*.c) $(RDMA_ENDS)
 
 UNIT_TESTS := $(call sources,tap-tests/unit/test_*.c)
-UNIT_SUPPORT := tap-tests/unit/tap.c $(UNDER_TEST)
+UNIT_SUPPORT := tap-tests/unit/tap.c core/transport/pace.c $(UNDER_TEST)
 FUZZERS := $(call sources,tap-tests/fuzz/*.c)
 
 KINDS += sanitized fuzz preload

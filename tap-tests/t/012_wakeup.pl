@@ -57,6 +57,8 @@ none_stalls(60, 'a minute of synchronous commits from one client');
 # The walsender reads the clock between looking for WAL and going to sleep.
 append_to_file("$faults/slow_sender", '');
 none_stalls(2, 'commits that land just before the walsender sleeps');
+$primary->configure(nvwal_poll_limit => 0)->reload;
+none_stalls(3, 'and the same with no polling to catch them first');
 unlink "$faults/slow_sender";
 
 # Replay's position goes with the next acknowledgement, or alone if none follows.
