@@ -11,7 +11,7 @@ UNIT_SUPPORT := tap-tests/unit/tap.c core/transport/pace.c $(UNDER_TEST)
 FUZZERS := $(call sources,tap-tests/fuzz/*.c)
 
 KINDS += sanitized fuzz preload
-SOURCES_client += $(UNIT_TESTS) $(UNIT_SUPPORT)
+SOURCES_client += $(UNIT_TESTS) $(UNIT_SUPPORT) tap-tests/bench/round_trip.c
 SOURCES_sanitized := $(UNIT_TESTS) $(UNIT_SUPPORT)
 SOURCES_fuzz := $(FUZZERS) $(UNDER_TEST)
 SOURCES_preload := tap-tests/faults/faults.c
@@ -26,10 +26,11 @@ fuzz/%.o programs/fuzz_%: private CFLAGS := -O1 -fno-strict-aliasing -fwrapv -Wn
 
 program_names = $(patsubst %.c,programs/%,$(notdir $(1)))
 
-.PHONY: unit-tests fuzzers faults
+.PHONY: unit-tests fuzzers faults round-trip
 unit-tests: $(foreach test,$(call program_names,$(UNIT_TESTS)),$(test) $(test).sanitized)
 fuzzers: $(call program_names,$(FUZZERS))
 faults: programs/faults.so
+round-trip: programs/round_trip
 
 programs/test_%.sanitized: sanitized/tap-tests/unit/test_%.o $(call objects,sanitized,$(UNIT_SUPPORT))
 	$(link_client) $(SANITIZE)
@@ -39,6 +40,9 @@ programs/test_%: client/tap-tests/unit/test_%.o $(call objects,client,$(UNIT_SUP
 
 programs/fuzz_%: fuzz/tap-tests/fuzz/fuzz_%.o $(call objects,fuzz,$(UNDER_TEST))
 	$(link_client) $(SANITIZE)
+
+programs/round_trip: client/tap-tests/bench/round_trip.o
+	mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^
 
 programs/faults.so: $(call objects,preload,$(SOURCES_preload))
 	mkdir -p $(@D) && $(CC) -shared -o $@ $^

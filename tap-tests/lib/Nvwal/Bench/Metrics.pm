@@ -8,7 +8,7 @@ use Exporter 'import';
 use List::Util qw(max pairkeys);
 use POSIX qw(ceil floor);
 
-our @EXPORT_OK = qw(bounds_text heading metrics_of number paired_ratio quantiles summary);
+our @EXPORT_OK = qw(bounds_text heading median metrics_of number paired_ratio quantiles summary);
 
 my @HEADINGS = (
 	commits_per_second => 'commits/s',
@@ -22,6 +22,11 @@ my @HEADINGS = (
 	latency_p99_us => 'p99 us',
 	latency_worst_us => 'worst us',
 	cpu_us_per_commit => 'CPU us/commit',
+	cpu_percent => 'CPU % of a core',
+	round_trip_us => 'round trip us',
+	replay_lag_ms => 'replay lag ms',
+	replay_lag_p99_ms => 'p99 lag ms',
+	commits => 'commits',
 	evictions_per_commit => 'evictions/commit',
 	dirty_evictions_per_commit => 'dirty evictions/commit',
 	wal_bytes => 'WAL bytes',
@@ -39,15 +44,17 @@ sub metrics_of ($result)
 }
 
 # The median of the rounds, except that the worst latency is the worst of all.
+# It is undef for a contender that has no such figure.
 sub summary ($result, $metric, $contender)
 {
 	my $rounds = $result->figures($metric)->{$contender};
 
-	return $metric eq 'latency_worst_us' ? max(@$rounds) : median($rounds);
+	return !$rounds ? undef : $metric eq 'latency_worst_us' ? max(@$rounds) : median($rounds);
 }
 
 sub number ($value)
 {
+	return '-' if !defined $value;
 	return sprintf $value >= 100 ? '%.0f' : '%.3g', $value;
 }
 

@@ -12,13 +12,17 @@ my $USAGE = <<'END';
 Usage: make bench [BENCH_ARGS="OPTION..."]
 
   --full           every workload and contender, with more rounds (over an hour);
-                   without it, a sample of each part (about ten minutes)
+                   without it, a sample of each part (about twenty minutes)
   --only=PART,...  only these parts:
 %s
+  --workload=REGEX only the workloads whose names match; add --only, or else the
+                   other parts still set up their servers
+  --no-latency     leave out the rounds for latency and replay lag, and their targets
   --rounds=N       rounds for each workload (3; with --only or --full 7); long
                    workloads stop at 5, and noisy ones take a multiple
   --seconds=N      each contender's time in a round of pgbench (1)
   --scale=N        scale of TPC-B (10; with --full 50)
+  --commits=N      commits of "stalls" (100000; with --only or --full 1000000)
   --ring-size=MB   size of the rings (256)
   --bulk-size=MB   WAL that a long workload writes (160; with --full 640); the
                    rings of "bulk" and "flat" are a tenth of it
@@ -27,10 +31,11 @@ Usage: make bench [BENCH_ARGS="OPTION..."]
                    memory).  It needs 2 GB (with --full 4), and if you are root,
                    to be open to "nobody".
 
-For the parts "primary", "tpcb", "eviction" and "bulk":
-  --with=NAME,...  run only these contenders beside the default mode and the
-                   ceiling (in "bulk", disk): release, disk, "same medium",
-                   ceiling, unlogged, direct, staged
+For the parts "primary", "tpcb", "eviction", "standby", "receivewal", "connect"
+and "bulk":
+  --with=NAME,...  run only these contenders beside the default mode and the part's
+                   own yardstick: release, disk, "same medium", ceiling, unlogged,
+                   direct, staged
 
 For the part "standby":
   --machines           run the primary on the lab's machine 1 and the standby on
@@ -43,11 +48,11 @@ Data directories go under $NVWAL_SCRATCH (default /var/tmp), which is "disk".
 The exit status is 0 if every part ran, whether or not its targets were met.
 END
 
-my %QUICK = (rounds => 3, scale => 10, 'bulk-size' => 160);
-my %FULL = (rounds => 7, scale => 50, 'bulk-size' => 640);
+my %QUICK = (rounds => 3, scale => 10, 'bulk-size' => 160, commits => 100_000);
+my %FULL = (rounds => 7, scale => 50, 'bulk-size' => 640, commits => 1_000_000);
 my %ALWAYS =
   (seconds => 1, 'ring-size' => 256, transport => 'tcp', 'machine-stock' => '/usr/local/nvwal-stock');
-my %LEAST = (rounds => 1, seconds => 1, scale => 1, 'ring-size' => 2, 'bulk-size' => 20);
+my %LEAST = (rounds => 1, seconds => 1, scale => 1, 'ring-size' => 2, 'bulk-size' => 20, commits => 1);
 
 sub _refuse ($problem)
 {
@@ -99,6 +104,8 @@ sub _check ($parts, %option)
 	_refuse("--pmem=$option{pmem} must be the absolute path of a directory in which "
 		  . (getpwuid($>) // $>) . ' may write')
 	  if defined $option{pmem} && !($option{pmem} =~ m{\A/} && -d $option{pmem} && -w _);
+	_refuse("--workload=$option{workload} is not a regular expression")
+	  if defined $option{workload} && !eval { qr/$option{workload}/ };
 	_check_contenders(@{ $option{with} // [] });
 	return _check_machines(%option);
 }
@@ -109,7 +116,7 @@ sub parse ($parts, @arguments)
 	my %given;
 
 	GetOptionsFromArray(\@arguments, \%given, (map { "$_=i" } keys %LEAST),
-		qw(only=s@ with=s@ pmem=s transport=s machine-stock=s full machines help))
+		qw(only=s@ with=s@ pmem=s transport=s machine-stock=s workload=s no-latency full machines help))
 	  or _refuse('the options are not understood');
 	_refuse("\"$arguments[0]\" is not an option") if @arguments;
 	if ($given{help})
@@ -118,7 +125,7 @@ sub parse ($parts, @arguments)
 		exit 0;
 	}
 
-	my %option = (%ALWAYS, $given{full} ? %FULL : (%QUICK, $given{only} ? (rounds => $FULL{rounds}) : ()), %given);
+	my %option = (%ALWAYS, $given{full} ? %FULL : (%QUICK, $given{only} ? %FULL{qw(rounds commits)} : ()), %given);
 	$option{only} = [ $given{only} ? map { split /,/ } @{ $given{only} } : map { $_->{name} } @$parts ];
 	$option{with} &&= [ map { split /,/ } @{ $option{with} } ];
 	_check($parts, %option);

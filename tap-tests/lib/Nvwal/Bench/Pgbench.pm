@@ -14,21 +14,25 @@ use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC sleep);
 use Nvwal::Bench::Metrics qw(quantiles);
 use Nvwal::Wait qw(time_limit);
 
-our @EXPORT_OK = qw(latencies memory_kb rate_of rates_in_turns start_pgbench);
+our @EXPORT_OK =
+  qw(latencies memory_kb nanoseconds_since outcome_of pids_of rate_of rates_in_turns run_times start_pgbench tidy_up);
 
 sub start_pgbench ($server, $workload, $seconds, @options)
 {
 	my $threads = min($workload->{clients}, max(1, int($server->site->{cores} / 2)));
+	my $level = $workload->{synchronous_commit};
+	my $session = ' application_name=pgbench' . ($level ? " options=--synchronous_commit=$level" : '');
 
 	return $server->host->start(
 		[
+			@{ $workload->{launcher} // [] },
 			qw(pgbench --no-vacuum --protocol=prepared),
 			"--client=$workload->{clients}",
 			"--jobs=$threads",
 			"--time=$seconds",
 			$workload->{script} ? '--file=-' : (),
 			@{ $workload->{options} // [] },
-			@options, $server->connstr . ' application_name=pgbench'
+			@options, $server->connstr . $session
 		],
 		stdin => $workload->{script});
 }
@@ -113,6 +117,36 @@ sub cpu_seconds ($server)
 	return sum0(map { _ticks($_) } $server->with_standby) / $TICKS_PER_SECOND;
 }
 
+sub pids_of ($server)
+{
+	return map { $_->{pid} } _processes($server);
+}
+
+sub _run_times ($server)
+{
+	my $watcher = $server->sql('SELECT pg_backend_pid()');
+	my @files = map { "/proc/$_/schedstat" } grep { $_ != $watcher } pids_of($server);
+	my %times = $server->host->run([ qw(grep -H .), @files ])->{stdout} =~ m{^/proc/(\d+)/schedstat:(\d+)}mg;
+
+	die "the kernel has no /proc/PID/schedstat\n" if !%times;
+	return map { $server->name . " $_" => $times{$_} } keys %times;
+}
+
+# Ticks are too coarse for a light load.  These are nanoseconds for each process of
+# the server and its standbys, but only for those that are alive.
+sub run_times ($server)
+{
+	return { map { _run_times($_) } $server->with_standby };
+}
+
+# From the run times $first to the last of @later that has each process.
+sub nanoseconds_since ($first, @later)
+{
+	my %last = map { %$_ } @later;
+
+	return sum0 map { $last{$_} - ($first->{$_} // 0) } keys %last;
+}
+
 sub memory_kb ($server)
 {
 	my $status =
@@ -128,6 +162,10 @@ sub memory_kb ($server)
 # A machine's speed changes from one second to the next.  So each contender's
 # pgbench lives for the whole round, and is stopped while it is another's turn.
 # So are its background processes, whose work would otherwise slow the others.
+#
+# A walsender and a walreceiver are left running.  They poll or nap for a millisecond
+# at most after the last commit, which is less than it takes to change turns.  To stop
+# them in a poll would teach them that polling does not pay.
 
 my $TURNS = 16;
 
@@ -163,14 +201,33 @@ sub _signal_background ($run, $signal)
 	return;
 }
 
+sub _await_replay ($primary)
+{
+	my $end = $primary->wal_position;
+	my $deadline = _now() + time_limit();
+
+	for my $standby ($primary->standbys)
+	{
+		while ($standby->sql("SELECT pg_last_wal_replay_lsn() - '0/0' < $end") eq 't')
+		{
+			die "\"${\$primary->label}\" did not finish its replay\n" if _now() > $deadline;
+			sleep 0.0005;
+		}
+	}
+	return;
+}
+
 # What the server still has in hand belongs to this turn, unless it is waiting
 # for a client that is now stopped, or for a walsender that has missed its wake-up.
+# A procedure that waits for its standby has more commits to come, so it is awaited.
 sub _end_turn ($run)
 {
+	my $workload = $run->{workload};
+	my $excused = q{'ClientRead', 'transactionid', 'tuple'} . ($workload->{commits} ? '' : q{, 'SyncRep'});
+
 	$run->{job}->signal('STOP');
-	_await_backends($run, 0,
-		q{state = 'active' AND coalesce(wait_event, '') NOT IN }
-		  . q{('ClientRead', 'transactionid', 'tuple', 'SyncRep')});
+	_await_backends($run, 0, "state = 'active' AND coalesce(wait_event, '') NOT IN ($excused)");
+	_await_replay($run->{server}) if $workload->{await_replay};
 	$run->{stopped_at} = _now();
 	_signal_background($run, 'STOP');
 	return;
@@ -194,8 +251,9 @@ sub _counters ($server, $workload)
 # pgbench's clock starts once all its clients are connected.
 sub _start ($server, $workload)
 {
-	my $run = { server => $server, cpu => cpu_seconds($server), stopped_for => 0 };
+	my $run = { server => $server, workload => $workload, cpu => cpu_seconds($server), stopped_for => 0 };
 
+	$run->{run_times} = [ run_times($server) ] if $workload->{exact_cpu};
 	$run->{counters} = { _counters($server, $workload) };
 	$run->{background} =
 	  [ map { +{ server => $_, pids => [ _background_pids($_) ] } } $server->with_standby ];
@@ -208,9 +266,22 @@ sub _start ($server, $workload)
 # The alarm is how pgbench learns that its time is up.
 sub _finish ($run)
 {
+	# The clients' backends take their run times with them when they end.
+	if ($run->{run_times})
+	{
+		_end_turn($run);
+		push @{ $run->{run_times} }, run_times($run->{server});
+		_begin_turn($run);
+	}
 	$run->{job}->signal('ALRM');
 	my ($rate, $count) = outcome_of($run->{job});
+	my $ended_at = _now();
 
+	if ($run->{workload}{await_replay})
+	{
+		_await_replay($run->{server});
+		$run->{stopped_for} -= _now() - $ended_at;
+	}
 	@$run{qw(transactions seconds)} = ($count, $count / $rate - $run->{stopped_for});
 	_signal_background($run, 'STOP');
 	return;
@@ -229,10 +300,15 @@ sub _figures ($run, $workload)
 	my %total = _counters($run->{server}, $workload);
 
 	tidy_up($run->{server}, $workload);
+	my $cpu =
+	  $run->{run_times}
+	  ? nanoseconds_since(@{ $run->{run_times} }, run_times($run->{server})) / 1e9
+	  : cpu_seconds($run->{server}) - $run->{cpu};
+
 	return {
 		(map { $_ => ($total{$_} - $run->{counters}{$_}) / $commits } keys %total),
 		commits_per_second => $commits / $run->{seconds},
-		cpu_us_per_commit => 1e6 * (cpu_seconds($run->{server}) - $run->{cpu}) / $commits
+		cpu_us_per_commit => 1e6 * $cpu / $commits
 	};
 }
 

@@ -1,10 +1,11 @@
-# SVG plots: the ratios against their targets, and each workload's figures.
+# SVG plots: the ratios against their targets, each workload's figures, and
+# where a synchronous commit's time goes.
 
 package Nvwal::Bench::Plot;
 
 use v5.36;
 
-use List::Util qw(max min);
+use List::Util qw(max min pairs sum0);
 
 use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number quantiles summary);
 
@@ -84,7 +85,7 @@ sub _panel ($left, $top, $result, $metric)
 	my $scale = 130 / (max(map { @$_ } values %$rounds) || 1);
 	my ($y, @elements) = ($top, _text($left, $top, heading($metric), 'font-weight="bold"'));
 
-	for my $contender ($result->contenders)
+	for my $contender (grep { $rounds->{$_} } $result->contenders)
 	{
 		my $value = summary($result, $metric, $contender);
 		my ($q1, $q3, $end) =
@@ -111,6 +112,46 @@ sub workload ($caption, $result)
 		1010, $y + $LINE,
 		$result->workload . ': medians of the rounds (for "worst", the greatest), and quartiles',
 		$caption, @panels, @notes);
+}
+
+my @SHARES = pairs(local_commit => '#9ecae1', round_trip => '#0072b2', the_rest => '#e69f00');
+
+sub _stacked_bar ($y, $scale, $contender, $shares)
+{
+	my ($x, @elements) = (130, _text(2 * $MARGIN, $y, $contender));
+	my @values = map { $shares->{ $_->key } } @SHARES;
+
+	for my $share (@SHARES)
+	{
+		my $from = $x;
+
+		$x += $scale * max(0, $shares->{ $share->key });
+		push @elements, _box($from, $x, $y, 14, $share->value);
+	}
+	return @elements,
+	  _text($x + 6, $y, join(' + ', map { number($_) } @values) . ' = ' . number(sum0 @values));
+}
+
+sub _legend ($x, $share)
+{
+	return _box($x, $x + 14, 3 * $LINE, 14, $share->value), _text($x + 20, 3 * $LINE, $share->key =~ tr/_/ /r);
+}
+
+# Each workload has a scale of its own.
+sub breakdown ($caption, @results)
+{
+	my ($y, @elements) = (3 * $LINE, map { _legend(130 + 130 * $_, $SHARES[$_]) } 0 .. $#SHARES);
+
+	for my $result (@results)
+	{
+		my $bars = $result->breakdown;
+		my $scale = 560 / max map { sum0 grep { $_ > 0 } values %$_ } values %$bars;
+
+		push @elements, _text($MARGIN, $y += 1.5 * $LINE, $result->workload, 'font-weight="bold"');
+		push @elements, _stacked_bar($y += $LINE, $scale, $_, $bars->{$_})
+		  for grep { $bars->{$_} } $result->contenders;
+	}
+	return _document(900, $y + $LINE, "Where a synchronous commit's microseconds go", $caption, @elements);
 }
 
 1;

@@ -12,7 +12,7 @@ use Nvwal::Bench::Metrics qw(bounds_text heading metrics_of number summary);
 use Nvwal::Bench::Plot;
 
 my %IS_RIVAL = map { $_ => 1 } 'disk', 'same medium', 'ceiling', 'unlogged', 'pg_receivewal',
-  'pg_basebackup', 'base', 'release';
+  'pg_basebackup', 'base', 'release', 'no standby', 'limit';
 
 sub _table (@rows)
 {
@@ -48,6 +48,7 @@ sub _ratios ($result)
 	my @rivals = grep { $IS_RIVAL{$_} } $result->contenders;
 	my @rows = [ heading($metric), map { "x $_" } @rivals ];
 
+	return '' if !@rivals;
 	for my $ours (grep { !$IS_RIVAL{$_} } $result->contenders)
 	{
 		push @rows, [ $ours, map { _ratio_text($result->ratio($metric, $ours, $_)) } @rivals ];
@@ -133,6 +134,8 @@ sub save ($run)
 	_write('bench.json', JSON::PP->new->canonical->pretty->convert_blessed->encode($run));
 	_write('targets.svg', Nvwal::Bench::Plot::targets($caption, @results))
 	  if map { $_->targets } @results;
+	my @divided = grep { $_->breakdown } @results;
+	_write('commit-time.svg', Nvwal::Bench::Plot::breakdown($caption, @divided)) if @divided;
 	_write(lc($_->workload =~ s/\W+/-/gr) . '.svg', Nvwal::Bench::Plot::workload($caption, $_))
 	  for @results;
 	return $text;

@@ -147,19 +147,48 @@ sub warm_up ($self, $megabytes)
 sub pair_with ($self, $standby)
 {
 	$self->make_synchronous($standby);
-	$self->{standby} = $standby;
+	return $self->set_standbys($standby);
+}
+
+# Says which standbys count as part of this server.
+sub set_standbys ($self, @standbys)
+{
+	$self->{standbys} = \@standbys;
 	return $self;
 }
 
-sub with_standby ($self) { return $self, $self->{standby} // (); }
+sub standbys ($self) { return @{ $self->{standbys} // [] }; }
+sub with_standby ($self) { return $self, $self->standbys; }
+
+# Sets synchronous_standby_names, and returns once every standby has $state.
+sub wait_for_standbys_as ($self, $names, $state)
+{
+	my $count = () = $self->standbys;
+
+	$self->configure(synchronous_standby_names => $names)->reload;
+	$self->wait_until(
+		"count(*) = $count FROM pg_stat_replication WHERE sync_state = '$state' AND state = 'streaming'");
+	return $self->settle;
+}
 
 # Keeps this server's leftover work out of the next contender's run.
 sub settle ($self, $tidy_up = '')
 {
 	$self->sql("$tidy_up; CHECKPOINT");
-	my $standby = $self->{standby} // return;
-	$standby->catch_up_with($self);
-	$standby->sql('CHECKPOINT');
+	for my $standby ($self->standbys)
+	{
+		$standby->catch_up_with($self);
+		$standby->sql('CHECKPOINT');
+	}
+	return;
+}
+
+# A kernel may evict a file that has been idle for a minute, and whoever had lost
+# the most would lose the round.  That goes for recycled segments too, where a write
+# would have to allocate its pages.  A file that is gone, or not yet made, is no error.
+sub fill_page_cache ($self)
+{
+	$self->host->run([ 'sh', '-c', 'cat "$0"/base/*/* "$0"/pg_wal/0* >/dev/null', $self->data_dir ]);
 	return;
 }
 

@@ -4,7 +4,7 @@ package Nvwal::Bench::Session;
 
 use v5.36;
 
-use List::Util qw(min uniq);
+use List::Util qw(min shuffle uniq);
 use POSIX qw(ceil);
 use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
@@ -39,6 +39,29 @@ sub has_release ($self) { return $self->site->has_release; }
 # The sites of a primary and of its synchronous standby.
 sub pair ($self) { return @{ $self->{pair} }; }
 
+sub wants ($self, $name)
+{
+	my $pattern = $self->option('workload');
+
+	return !defined $pattern || scalar($name =~ /$pattern/);
+}
+
+# A workload's result, which is yet to be measured.
+sub result ($self, $name, @servers)
+{
+	my $result = Nvwal::Bench::Result->new($name, @servers);
+
+	return $result->leave_out if !$self->wants($name);
+	return $result->before_each_round(
+		sub { $_->fill_page_cache for shuffle map { $_->with_standby } @servers });
+}
+
+# A quarter as many as there are rounds for the rate, unless $count says otherwise.
+sub latency_rounds ($self, $rounds, $count = undef)
+{
+	return $self->option('no-latency') ? 0 : $count // ceil($rounds / 4);
+}
+
 # For workloads whose single run takes many seconds.
 sub long_rounds ($self) { return min($self->option('rounds'), $MOST_LONG_ROUNDS); }
 
@@ -49,14 +72,14 @@ sub contenders ($self, @rivals)
 }
 
 # The same and the last release, for the parts that --with applies to.  Their
-# $main_rival runs whatever it says.
+# $main_rival, if they have one, runs whatever it says.
 sub contenders_with_release ($self, $main_rival, @rivals)
 {
 	my $chosen = $self->option('with');
 	my @names =
 	  $chosen
-	  ? ($main_rival, @$chosen, $self->mode)
-	  : ('release', $self->contenders(@rivals, $main_rival));
+	  ? ($main_rival // (), @$chosen, $self->mode)
+	  : ('release', $self->contenders(@rivals, $main_rival // ()));
 
 	return uniq @names if $self->has_release || !grep { $_ eq 'release' } @names;
 	print STDERR "  going on without the last release, which \"make last-release\" has not built\n";
@@ -90,14 +113,14 @@ sub start_source ($self, $contender, $from, %args)
 sub pgbench ($self, $workload, $servers, %options)
 {
 	my ($rounds, $seconds) = map { $options{$_} // $self->option($_) } qw(rounds seconds);
-	my $result = Nvwal::Bench::Result->new($workload->{name}, @$servers);
+	my $result = $self->result($workload->{name}, @$servers);
 	my $logged = $workload->{for_latency} // $workload;
 
 	$result->note("A latency is that of $logged->{commits} commits.") if $logged->{commits};
 	$result->measure_together($rounds, sub { rates_in_turns($servers, $workload, $seconds) },
 		%options{prepare});
 	return $result->measure(
-		$options{latency_rounds} // ceil($rounds / 4),
+		$self->latency_rounds($rounds, $options{latency_rounds}),
 		sub ($server) { latencies($server, $logged, $seconds) },
 		what => 'latency round',
 		%options{prepare});
@@ -124,6 +147,13 @@ sub holds_speed ($self, $result)
 		commits_per_second => $self->mode, 'release',
 		at_least => 0.97,
 		or_level_with => 'ceiling');
+}
+
+# Holds a figure of the default mode to the last release's, if both were measured.
+sub against_release ($self, $result, $metric, %bounds)
+{
+	return $result if !$result->has('release') || !$result->figures($metric);
+	return $result->target($metric, $self->mode, 'release', %bounds);
 }
 
 sub seconds_for ($self, $action)

@@ -4,16 +4,18 @@
 # may have commits (for each transaction of pgbench), for_latency (a workload
 # to run in its place for those) and tidy_up (SQL for after each run).  For
 # Nvwal::Bench::Pgbench it may have turns (how many in a round) and counters (for
-# each metric, a query for a total whose growth is divided by the commits).
+# each metric, a query for a total whose growth is divided by the commits), launcher
+# (a command that runs pgbench), synchronous_commit, exact_cpu (true to count
+# nanoseconds, which needs lasting sessions) and await_replay (true if a turn lasts
+# until the standby has replayed it).
 
 package Nvwal::Bench::Workloads;
 
 use v5.36;
 
 use Exporter 'import';
-use List::Util qw(shuffle);
 
-our @EXPORT_OK = qw(commit_loop fill fill_page_cache inserts SCHEMA start_with_tables workloads);
+our @EXPORT_OK = qw(commit_loop fill inserts SCHEMA start_with_tables workloads);
 
 sub SCHEMA
 {
@@ -34,9 +36,9 @@ sub _calls ($commits)
 }
 
 # Long calls leave the client out of the rate; short ones give enough latencies.
-sub commit_loop ($name)
+sub commit_loop ($name, $commits = 1000)
 {
-	return { name => $name, %{ _calls(1000) }, for_latency => _calls(100) };
+	return { name => $name, %{ _calls($commits) }, for_latency => _calls(100) };
 }
 
 # A row's bytes are its integer, and its text with a header of one byte or four.
@@ -75,16 +77,6 @@ sub workloads ($name, $scripts, @clients)
 			tidy_up => $TIDY_UP
 		}
 	} @clients;
-}
-
-# The tables outgrow shared_buffers, and a kernel may evict a file that has been
-# idle for a minute.  Whoever had lost the most would lose the round.  The same goes
-# for recycled segments on disk, where a write would have to allocate its pages.
-sub fill_page_cache (@servers)
-{
-	$_->host->output([ 'sh', '-c', 'cat "$0"/base/*/* "$0"/pg_wal/0* >/dev/null', $_->data_dir ])
-	  for shuffle @servers;
-	return;
 }
 
 sub start_with_tables ($bench, $contender, %settings)

@@ -9,7 +9,6 @@ use POSIX qw(ceil);
 use Time::HiRes qw(time);
 
 use Nvwal::Bench::Pgbench qw(rate_of start_pgbench);
-use Nvwal::Bench::Result;
 use Nvwal::Bench::Workloads qw(fill inserts);
 
 # COPY and wide updates that write ten times the ring, and so go at the pace of
@@ -17,16 +16,18 @@ use Nvwal::Bench::Workloads qw(fill inserts);
 
 my $ROW_BYTES = 1000;
 
-sub _measure_bulk ($bench, $servers, $name, $set_up, $statement)
+# $prepare is called before each round.
+sub _measure_bulk ($bench, $servers, $name, $set_up, $statement, $prepare = undef)
 {
-	my $result = Nvwal::Bench::Result->new($name, @$servers)->measure(
+	my $result = $bench->result($name, @$servers)->measure(
 		$bench->long_rounds,
 		sub ($server) {
 			$server->settle($set_up) if $set_up;
 			my %figures = $bench->timed_sql($server, $statement);
 			$server->settle('TRUNCATE t');
 			return %figures;
-		});
+		},
+		prepare => $prepare);
 
 	return $bench->same_wal_bytes($result->target(seconds => $bench->mode, 'disk', at_most => 1));
 }
@@ -37,6 +38,7 @@ sub run_bulk ($bench)
 	my $rows = int(($megabytes << 20) / $ROW_BYTES);
 	my $file = $bench->site->host->disk . '/rows';
 	my $select = "SELECT n, repeat('x', $ROW_BYTES) FROM generate_series";
+	my $read_file = sub { $bench->site->host->output([ 'cp', $file, '/dev/null' ]) };
 	my @servers =
 	  map { $bench->start($_, ring_mb => int($megabytes / 10), warm_up_mb => int(1.2 * $megabytes)) }
 	  $bench->contenders_with_release('disk');
@@ -45,7 +47,7 @@ sub run_bulk ($bench)
 	$bench->site->host->output([ 'sync', $file ]);
 
 	# An update logs each old page whole as well as each new row.
-	return _measure_bulk($bench, \@servers, 'COPY', undef, "COPY t FROM '$file'"),
+	return _measure_bulk($bench, \@servers, 'COPY', undef, "COPY t FROM '$file'", $read_file),
 	  _measure_bulk(
 		$bench, \@servers, 'wide update',
 		"INSERT INTO t $select(1, $rows / 2) n",
@@ -92,9 +94,9 @@ sub run_minimal ($bench)
 
 	# This comes first, while all the catalogs have the same history.  A load is
 	# over so soon that it takes more rounds to get past the noise.
-	my $alone = Nvwal::Bench::Result->new('minimal load', @servers)
+	my $alone = $bench->result('minimal load', @servers)
 	  ->measure(15 * $bench->option('rounds'), sub ($server) { _alone($bench, $server) });
-	my $beside = Nvwal::Bench::Result->new('minimal load beside pgbench', @servers)
+	my $beside = $bench->result('minimal load beside pgbench', @servers)
 	  ->measure($bench->long_rounds, sub ($server) { _beside_pgbench($server, $bench->option('seconds')) });
 
 	$beside->note('The plain commits/s are those during the loads.');
@@ -143,6 +145,7 @@ sub _crash_and_recover ($bench, $server)
 	$server->stop('immediate');
 
 	my $undrained = _undrained($server);
+	$server->fill_page_cache;
 	my $seconds = _seconds_to_start($server);
 	$server->settle('TRUNCATE t');
 	return
@@ -155,7 +158,7 @@ sub run_recovery ($bench)
 {
 	my @servers = map { $bench->start($_) } 'disk', $bench->mode;
 
-	return Nvwal::Bench::Result->new('crash recovery', @servers)
+	return $bench->result('crash recovery', @servers)
 	  ->measure($bench->long_rounds, sub ($server) { _crash_and_recover($bench, $server) })
 	  ->target(seconds_less_write => $bench->mode, 'disk', at_most => 1.05);
 }

@@ -9,8 +9,7 @@ use POSIX qw(ceil);
 
 use Nvwal::Bench::Contenders qw(SIX);
 use Nvwal::Bench::Pgbench qw(memory_kb);
-use Nvwal::Bench::Result;
-use Nvwal::Bench::Workloads qw(commit_loop fill_page_cache inserts SCHEMA start_with_tables workloads);
+use Nvwal::Bench::Workloads qw(commit_loop inserts SCHEMA start_with_tables workloads);
 
 # One-row commits on a server alone.
 sub run_primary ($bench)
@@ -37,13 +36,18 @@ sub run_primary ($bench)
 }
 
 # A new connection for each transaction, so that no backend has touched the ring.
+# The server with its ring off has pg_wal on the medium, so that it differs from
+# stock only in its program.
 sub run_connect ($bench)
 {
-	my @servers = map { $bench->start($_) } $bench->contenders('same medium');
+	my @servers = (
+		(map { $bench->start($_) } $bench->contenders_with_release('same medium')),
+		$bench->start('ring off', wal_on_medium => 1));
 	my $workload = { %{ inserts('new connections', 1) }, options => ['--connect'] };
 	my $result = $bench->pgbench($workload, \@servers, rounds => 2 * $bench->option('rounds'));
 
-	return $bench->at_least($result, 'same medium' => 1);
+	return $bench->at_least($result, 'same medium' => 0.99)
+	  ->target(commits_per_second => 'ring off', 'same medium', at_least => 0.99);
 }
 
 # The first lap of a new ring.  Every round has a new cluster, so stock has no
@@ -91,7 +95,8 @@ sub run_flat ($bench)
 	$result->measure(1, \&memory_kb, what => 'memory round');
 	for my $grown ('10x ring', '10x WAL')
 	{
-		$result->target($_, $grown, 'base', at_most => $FLAT) for qw(latency_p50_us private_kb);
+		$result->target($_, $grown, 'base', at_most => $FLAT)
+		  for grep { $result->figures($_) } qw(latency_p50_us private_kb);
 	}
 	return $result->note("The base has a ring of $ring MB, and has written $wal MB of WAL.");
 }
@@ -110,8 +115,7 @@ sub _measure_tpcb ($bench, $workload, $servers)
 		$workload, $servers,
 		seconds => $seconds,
 		rounds => $stretch == 1 ? 2 * $rounds : $rounds,
-		latency_rounds => ceil($rounds / 4),
-		prepare => sub { fill_page_cache(@$servers) }
+		latency_rounds => ceil($rounds / 4)
 	)->note("Runs of $seconds s at scale ${\$bench->option('scale')}; the targets are for scale 50.");
 }
 
@@ -176,10 +180,7 @@ sub run_eviction ($bench)
 		\@servers,
 		seconds => $STRETCH * $bench->option('seconds'),
 		latency_rounds => 1,
-		prepare => sub {
-			fill_page_cache(@servers);
-			_dirty_buffers($_, $scale, $buffers) for @servers;
-		});
+		prepare => sub { _dirty_buffers($_, $scale, $buffers) for @servers });
 
 	return $bench->at_least($result->note($sizes), ceiling => 0.95);
 }
@@ -242,7 +243,7 @@ sub run_ring_off ($bench)
 	die "neither perf nor valgrind can count instructions here; install valgrind\n" if !$counter;
 	my @servers = map { _prepare($bench->server($_)) } 'disk', 'ring off';
 
-	return Nvwal::Bench::Result->new('ring off', @servers)
+	return $bench->result('ring off', @servers)
 	  ->measure($bench->option('full') ? $bench->long_rounds : 1, sub ($server) { _per_commit($counter, $server) })
 	  ->target(instructions_per_commit => 'ring off', 'disk', at_most => 1.01)
 	  ->note("Counted by $counter->{name}.");

@@ -1,4 +1,4 @@
-# The parts that need a second server, or a copy of the first.
+# The parts that time a copy of a server: its making, and its replay.
 
 package Nvwal::Bench::Part::Replication;
 
@@ -7,112 +7,8 @@ use v5.36;
 use List::Util qw(shuffle);
 use Time::HiRes qw(sleep);
 
-use Nvwal::Bench::Contenders qw(contender);
-use Nvwal::Bench::Result;
-use Nvwal::Bench::Workloads qw(fill inserts);
+use Nvwal::Bench::Workloads qw(fill);
 use Nvwal::Wait qw(time_limit);
-
-# Commits that wait for a standby.  Both nodes are of the contender's kind.
-
-# Unlogged tables are not replicated, and a DAX device holds only one ring.
-sub _contenders ($bench)
-{
-	my $one_ring = grep { $_->{devdax} } $bench->pair;
-
-	return grep { $_ ne 'unlogged' && !($one_ring && contender($_)->{ring} && $_ ne $bench->mode) }
-	  $bench->contenders('disk', 'same medium');
-}
-
-# The settings of the primary, and those of the standby.
-sub _rdma_settings ($transport, $near)
-{
-	return { nvwal_rdma_listen => $near->host->address },
-	  {
-		nvwal_rdma_listen => '',
-		nvwal_transport => 'rdma',
-		nvwal_rdma_direct_write => $transport eq 'direct_write' ? 'on' : 'off'
-	  };
-}
-
-sub _start_pair ($bench, $contender)
-{
-	my ($near, $far) = $bench->pair;
-	my $transport = contender($contender)->{ring} ? $bench->option('transport') : 'tcp';
-	my ($sending, $receiving) = $transport eq 'tcp' ? () : _rdma_settings($transport, $near);
-	my $primary = $bench->start_source(
-		$contender, $far,
-		site => $near,
-		devdax => $near->{devdax},
-		settings => $sending);
-	my $standby = $bench->server(
-		$contender,
-		role => 'standby',
-		site => $far,
-		devdax => $far->{devdax},
-		settings => $receiving);
-
-	return $primary->pair_with($standby->start_following($primary))
-	  ->warm_up($bench->option('ring-size'));
-}
-
-# What the servers say that they use, whatever was asked for.
-sub _in_use ($primary)
-{
-	my $stream = $primary->connection('send');
-
-	return sprintf 'nvwal streams over %s, from a ring that is %s to one that is %s; stock over tcp.',
-	  join(' ', $stream->{transport}, $stream->{rdma_method} // ()),
-	  map { $_->stat_nvwal('medium') } $primary->with_standby;
-}
-
-sub run_standby ($bench)
-{
-	my @servers = map { _start_pair($bench, $_) } _contenders($bench);
-	my ($ours) = grep { $_->label eq $bench->mode } @servers;
-	my ($one, $eight) =
-	  map { $bench->pgbench(inserts('standby', $_), \@servers)->note(_in_use($ours)) } 1, 8;
-
-	$one->note("With one client, stock's stalls make the ratio to same medium meaningless.");
-	return $bench->at_least($one, disk => 2.5),
-	  $bench->at_least($eight, disk => 2.5, 'same medium' => 1.10);
-}
-
-# Commits that wait for a replica which holds only WAL.  The two primaries are
-# alike, so that only their replicas differ.
-
-# $replica lends its name, its directory and its ring to the program.
-sub _start_receivewal ($bench, $label, $contender, $program, @options)
-{
-	my $primary = $bench->start($bench->mode, label => $label);
-	my $replica = $bench->server($contender, label => $label, role => 'replica');
-
-	$primary->host->output([ 'mkdir', $replica->data_dir ]);
-	$primary->host->start(
-		[
-			'sh', '-c', 'exec "$@" >"$0" 2>&1', $replica->logfile,
-			$replica->program($program), @options, $replica->wal_options,
-			'--no-loop',
-			'--directory=' . $replica->data_dir,
-			'--dbname=' . $primary->connstr . ' application_name=' . $replica->name
-		]);
-	$primary->make_synchronous($replica);
-	return $primary;
-}
-
-sub run_receivewal ($bench)
-{
-	my @servers = (
-		_start_receivewal($bench, 'pg_receivewal', 'disk', 'pg_receivewal', '--synchronous'),
-		_start_receivewal($bench, 'ring', $bench->mode, 'nvwal-receivewal'));
-	my @results =
-	  map { $bench->pgbench(inserts('replica', $_), \@servers)->note("The CPU is the primary's alone.") }
-	  1, 8;
-	$_->target(commits_per_second => 'ring', 'pg_receivewal', at_least => 2) for @results;
-
-	# The replicas end with their primaries, and so before their directories do.
-	$_->stop for @servers;
-	return @results;
-}
 
 # Replay on a standby.  All follow one stock primary, and receive the same WAL
 # while paused.  They replay it in short turns, since a machine's speed drifts.
@@ -171,10 +67,11 @@ sub run_replay ($bench)
 	my @standbys = map { $bench->server($_)->start_following($primary) } 'disk', $bench->mode;
 	my $round = sub {
 		my $end = _send_backlog($primary, \@standbys, $bench->option('bulk-size'));
+		$_->fill_page_cache for shuffle @standbys;
 		return _replay_in_turns($bench, \@standbys, $end);
 	};
 
-	return Nvwal::Bench::Result->new('replay', @standbys)
+	return $bench->result('replay', @standbys)
 	  ->measure_together(2 * $bench->long_rounds, $round)
 	  ->target(seconds => $bench->mode, 'disk', at_most => 1.05);
 }
@@ -198,13 +95,14 @@ sub run_basebackup ($bench)
 		$bench->server($bench->mode, label => 'nvwal-basebackup'));
 
 	$source->settle(fill($bench->option('bulk-size')) . 'VACUUM t');
-	return Nvwal::Bench::Result->new('base backup', @targets)->measure(
+	return $bench->result('base backup', @targets)->measure(
 		3 * $bench->option('rounds'),
 		sub ($target) {
 			my $seconds = $bench->seconds_for(sub { _verified_copy($target, $source) });
 			$target->remove;
 			return seconds => $seconds;
-		})->target(seconds => 'nvwal-basebackup', 'pg_basebackup', at_most => 1.05);
+		},
+		prepare => sub { $source->fill_page_cache })->target(seconds => 'nvwal-basebackup', 'pg_basebackup', at_most => 1.05);
 }
 
 1;
