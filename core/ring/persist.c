@@ -6,9 +6,21 @@
 
 #include <libpmem.h>
 #include <libpmem2.h>
+#include <sys/mman.h>
 
 #include "common/hashfn.h"
 #include "core/ring/persist.h"
+
+/*
+ * The server's own copy of libpmem can flush and copy, but would crash if it were
+ * asked about a device.  Such calls go to the shared libraries.
+ */
+#ifdef FRONTEND
+#define SHARED(function) function
+#else
+#include "core/ring/libraries.h"
+#define SHARED(function) ((__typeof__(function) *) NvwalLibraryFunction(#function))
+#endif
 
 #define READ_SIZE (16 * NVWAL_MB)
 
@@ -43,10 +55,11 @@ static char *
 map(const char *path, size_t *length, bool *is_pmem, NvwalError *err)
 {
 	int answer = 0;
-	char *base = pmem_map_file(path, 0, 0, 0, length, &answer);
+	char *base = SHARED(pmem_map_file)(path, 0, 0, 0, length, &answer);
 
 	if (base == NULL)
-		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", path, pmem_errormsg());
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", path,
+				  SHARED(pmem_errormsg)());
 	*is_pmem = answer != 0;
 	return base;
 }
@@ -54,7 +67,15 @@ map(const char *path, size_t *length, bool *is_pmem, NvwalError *err)
 static void
 unmap(char *base, size_t length)
 {
-	pmem_unmap(base, length);
+#ifndef FRONTEND
+	/* libpmem's list of its mappings has gone with it. */
+	if (!NvwalLibrariesLoaded())
+	{
+		munmap(base, length);
+		return;
+	}
+#endif
+	SHARED(pmem_unmap)(base, length);
 }
 
 static NvwalShutdowns
@@ -66,16 +87,16 @@ count_shutdowns(int fd)
 	size_t length = sizeof(modules);
 	uint64_t count;
 
-	if (pmem2_source_from_fd(&source, fd) != 0)
+	if (SHARED(pmem2_source_from_fd)(&source, fd) != 0)
 		return shutdowns;
-	if (pmem2_source_device_usc(source, &count) == 0 &&
-		pmem2_source_device_id(source, modules, &length) == 0)
+	if (SHARED(pmem2_source_device_usc)(source, &count) == 0 &&
+		SHARED(pmem2_source_device_id)(source, modules, &length) == 0)
 	{
 		shutdowns.device =
 			hash_bytes_extended((unsigned char *) modules, (int) strlen(modules), 0) | 1;
 		shutdowns.count = count;
 	}
-	pmem2_source_delete(&source);
+	SHARED(pmem2_source_delete)(&source);
 	return shutdowns;
 }
 
@@ -86,11 +107,11 @@ lists_bad_block(const struct pmem2_source *source, size_t offset, size_t length)
 	struct pmem2_badblock block;
 	bool found = false;
 
-	if (pmem2_badblock_context_new(&list, source) != 0)
+	if (SHARED(pmem2_badblock_context_new)(&list, source) != 0)
 		return false;
-	while (!found && pmem2_badblock_next(list, &block) == 0)
+	while (!found && SHARED(pmem2_badblock_next)(list, &block) == 0)
 		found = block.offset < offset + length && offset < block.offset + block.length;
-	pmem2_badblock_context_delete(&list);
+	SHARED(pmem2_badblock_context_delete)(&list);
 	return found;
 }
 
@@ -104,9 +125,9 @@ read_fails(struct pmem2_source *source, size_t offset, size_t length)
 	bool failed = false;
 
 	for (size_t done = 0; done < length && !failed; done += size)
-		failed =
-			pmem2_source_pread_mcsafe(source, large != NULL ? large : page,
-									  Min(size, length - done), offset + done) == PMEM2_E_IO_FAIL;
+		failed = SHARED(pmem2_source_pread_mcsafe)(source, large != NULL ? large : page,
+												   Min(size, length - done),
+												   offset + done) == PMEM2_E_IO_FAIL;
 	free(large);
 	return failed;
 }
@@ -121,11 +142,11 @@ has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
 	struct pmem2_source *source;
 	bool found;
 
-	if (pmem2_source_from_fd(&source, fd) != 0)
+	if (SHARED(pmem2_source_from_fd)(&source, fd) != 0)
 		return false;
 	found = lists_bad_block(source, offset, length) ||
 		(about_to_load && read_fails(source, offset, length));
-	pmem2_source_delete(&source);
+	SHARED(pmem2_source_delete)(&source);
 	return found;
 }
 

@@ -18,6 +18,7 @@
 #include "core/ring/header.h"
 #include "core/ring/records.h"
 #include "core/server/connections.h"
+#include "core/ring/libraries.h"
 #include "core/server/server.h"
 #include "core/server/settings.h"
 #include "core/wal/intact.h"
@@ -181,6 +182,7 @@ settle_ownership(void)
 		NvwalReport(FATAL, &err);
 	if (ring_path != NULL)
 		begin_using_ring();
+	NvwalUnloadLibraries();
 }
 
 void

@@ -12,7 +12,8 @@ endif
 
 ifeq ($(subdir),src/backend)
 LOCALOBJS += $(top_builddir)/nvwal/nvwal_server.o
-LIBS += -lpmem -lpmem2
+# Not exported, or the shared libpmem would call these functions in place of its own.
+LIBS += $(top_builddir)/nvwal/libpmem_alone.a -Wl,--exclude-libs,libpmem_alone.a
 endif
 
 ifneq ($(filter $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)

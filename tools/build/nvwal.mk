@@ -65,11 +65,16 @@ client/pg_basebackup.o: $(top_srcdir)/src/bin/pg_basebackup/pg_basebackup.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) -Dmain=NvwalBackupMain -MMD -MP -c $< -o $@
 -include client/pg_basebackup.d
 
-libraries: nvwal_server.o libnvwal_client.a
+libraries: nvwal_server.o libnvwal_client.a libpmem_alone.a
+
+# The static libpmem is all one object.  The server calls no part of it that needs
+# libndctl or libdaxctl; core/server/libraries.c says why it does without them.
+libpmem_alone.a: $(shell $(CC) -print-file-name=libpmem.a)
+	objcopy --wildcard --weaken-symbol='ndctl_*' --weaken-symbol='daxctl_*' $< $@
 
 # One object and not an archive: the module uses parts that the server does not.
-nvwal_server.o: $(call objects,server,$(SERVER))
-	$(CC) -r -o $@ $^
+nvwal_server.o: $(call objects,server,$(SERVER)) libpmem_alone.a
+	$(CC) -r -o $@ $(filter %.o,$^)
 
 libnvwal_client.a: $(call objects,client,$(CLIENT))
 	rm -f $@
