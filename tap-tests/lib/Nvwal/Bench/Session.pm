@@ -115,12 +115,13 @@ sub pgbench ($self, $workload, $servers, %options)
 	my ($rounds, $seconds) = map { $options{$_} // $self->option($_) } qw(rounds seconds);
 	my $result = $self->result($workload->{name}, @$servers);
 	my $logged = $workload->{for_latency} // $workload;
+	my $latency_rounds = $self->latency_rounds($rounds, $options{latency_rounds});
 
-	$result->note("A latency is that of $logged->{commits} commits.") if $logged->{commits};
+	$result->note("A latency is that of $logged->{commits} commits.") if $logged->{commits} && $latency_rounds;
 	$result->measure_together($rounds, sub { rates_in_turns($servers, $workload, $seconds) },
 		%options{prepare});
 	return $result->measure(
-		$self->latency_rounds($rounds, $options{latency_rounds}),
+		$latency_rounds,
 		sub ($server) { latencies($server, $logged, $seconds) },
 		what => 'latency round',
 		%options{prepare});

@@ -31,9 +31,10 @@ my @SYNCHRONOUS = (
 	{ %{ inserts('remote_apply', 1) }, release => 2, synchronous_commit => 'remote_apply' });
 
 # Each turn is charged with the wait for its replay, so the turns are few and long.
-my @ASYNCHRONOUS = map { +{ %$_, await_replay => 1, turns => 4 } }
-  { %{ commit_loop('asynchronous loop') }, alone => 0.9 },
-  { %{ inserts('asynchronous', 8) }, alone => 0.85 };
+my %UNTIL_REPLAYED = (await_replay => 1, turns => 4);
+my @ASYNCHRONOUS = (
+	{ %{ commit_loop('asynchronous loop') }, %UNTIL_REPLAYED, alone => 0.9 },
+	{ %{ inserts('asynchronous', 8) }, %UNTIL_REPLAYED, alone => 0.85 });
 
 my $MOST_LAG_MS = 10;
 
