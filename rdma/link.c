@@ -54,6 +54,12 @@ struct NvwalLink
 	uint64 flushes_completed;
 	uint64 received;
 
+	/* News that NvwalLinkPoll() has yet to pass on, in this order */
+	bool has_completion;
+	struct ibv_wc completion;
+	bool failed;
+	NvwalError failure;
+
 	/* Completions come in order, so each array is used round-robin. */
 	struct
 	{
@@ -307,7 +313,7 @@ buffer_offset(const NvwalLink *link, const uint8 *buffer)
 	return buffer - (const uint8 *) &link->buffers;
 }
 
-/* Send or accept the request.  NvwalLinkPoll() then sees the connection through. */
+/* Send or accept the request.  NvwalLinkPollOrArm() then sees the connection through. */
 bool
 NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err)
 {
@@ -354,7 +360,7 @@ NvwalLinkDisconnect(NvwalLink *link)
 	rpma_conn_req_delete(&link->request);
 	rpma_mr_remote_delete(&link->remote);
 	hear_requests(link, true);
-	link->established = false;
+	link->established = link->has_completion = link->failed = false;
 	link->requests = (NvwalRequests){0};
 	link->flushes_completed = link->received = 0;
 	last_complaint[0] = '\0';
@@ -495,33 +501,54 @@ take_message(NvwalLink *link, size_t length, NvwalMessageType expected, NvwalMes
 					 "receive over RDMA", err);
 }
 
-/* Work through the completions, up to the first that is a message. */
-static NvwalPoll
-poll_completions(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
+/*
+ * Has NvwalLinkPoll() anything to do?  The completion queue is in our memory, so
+ * this takes no system call.  To look at a completion is to remove it, so it is kept.
+ */
+bool
+NvwalLinkHasNews(NvwalLink *link)
 {
-	for (;;)
+	if (!link->has_completion)
 	{
-		struct ibv_wc completion;
-		int result = rpma_cq_get_wc(link->cq, 1, &completion, NULL);
+		int result = rpma_cq_get_wc(link->cq, 1, &link->completion, NULL);
 
-		if (result == RPMA_E_NO_COMPLETION)
-			return NVWAL_POLL_NOTHING;
-		if (!succeeded(result, "poll for RDMA completions", err))
-			return NVWAL_POLL_FAILED;
-		if (completion.status != IBV_WC_SUCCESS)
+		link->has_completion = result == 0;
+		if (result != RPMA_E_NO_COMPLETION &&
+			!succeeded(result, "poll for RDMA completions", &link->failure))
+			link->failed = true;
+	}
+	return link->has_completion || link->failed;
+}
+
+/* Work through the completions, up to the first message, which must be of the expected type. */
+NvwalPoll
+NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
+{
+	const struct ibv_wc *completion = &link->completion;
+
+	while (NvwalLinkHasNews(link))
+	{
+		if (!link->has_completion)
 		{
-			NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has failed: %s",
-					  ibv_wc_status_str(completion.status));
+			*err = link->failure;
 			return NVWAL_POLL_FAILED;
 		}
-		if (completion.opcode == IBV_WC_RECV)
-			return take_message(link, completion.byte_len, expected, message, err)
+		link->has_completion = false;
+		if (completion->status != IBV_WC_SUCCESS)
+		{
+			NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has failed: %s",
+					  ibv_wc_status_str(completion->status));
+			return NVWAL_POLL_FAILED;
+		}
+		if (completion->opcode == IBV_WC_RECV)
+			return take_message(link, completion->byte_len, expected, message, err)
 				? NVWAL_POLL_GOT
 				: NVWAL_POLL_FAILED;
 		link->requests.completions++;
-		if (completion.wr_id == (uintptr_t) &link->flushes_completed)
+		if (completion->wr_id == (uintptr_t) &link->flushes_completed)
 			link->flushes_completed++;
 	}
+	return NVWAL_POLL_NOTHING;
 }
 
 /* A peer that has gone may show here and never in a completion. */
@@ -541,23 +568,19 @@ poll_events(NvwalLink *link, NvwalError *err)
 }
 
 /*
- * Get the next message, which must be of the expected type.  After
- * NVWAL_POLL_NOTHING, the descriptor becomes readable when there is news.
+ * Take the completion queue's notification and the connection's event, if any.
+ *
+ * librpma arms the queue when it makes it, and again whenever a notification is
+ * taken.  So the queue is either armed or has one notification waiting, and for as
+ * long as that is left there, completions raise no interrupt.
  */
-NvwalPoll
-NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message, NvwalError *err)
+void
+NvwalLinkTakeEvents(NvwalLink *link)
 {
-	NvwalPoll result;
+	int result = rpma_cq_wait(link->cq);
 
-	/*
-	 * Taking a notification asks for the next one, so look once more each time:
-	 * a completion from before that request would raise none.
-	 */
-	do
-		result = poll_completions(link, expected, message, err);
-	while (result == NVWAL_POLL_NOTHING && rpma_cq_wait(link->cq) == 0);
-
-	if (result == NVWAL_POLL_NOTHING && !poll_events(link, err))
-		return NVWAL_POLL_FAILED;
-	return result;
+	if (!link->failed)
+		link->failed = (result != RPMA_E_NO_COMPLETION &&
+						!succeeded(result, "wait for RDMA completions", &link->failure)) ||
+			!poll_events(link, &link->failure);
 }

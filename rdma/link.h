@@ -55,4 +55,34 @@ extern NvwalPoll NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, Nvwal
 							   NvwalError *err);
 extern NvwalRequests NvwalLinkRequests(const NvwalLink *link);
 
+/* Waiting */
+extern bool NvwalLinkHasNews(NvwalLink *link);
+extern void NvwalLinkTakeEvents(NvwalLink *link);
+
+/*
+ * Prepare to sleep on the link's descriptor.  Returns false if there is news.
+ *
+ * 1. Take the events, which clears the descriptor and arms the completion queue.
+ * 2. Look once more.  A completion from before step 1 raises no notification.
+ */
+static inline bool
+NvwalLinkArm(NvwalLink *link)
+{
+	NvwalLinkTakeEvents(link);
+	return !NvwalLinkHasNews(link);
+}
+
+/* As NvwalLinkPoll(), for a caller that sleeps whenever it gets nothing. */
+static inline NvwalPoll
+NvwalLinkPollOrArm(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
+				   NvwalError *err)
+{
+	NvwalPoll result;
+
+	do
+		result = NvwalLinkPoll(link, expected, message, err);
+	while (result == NVWAL_POLL_NOTHING && !NvwalLinkArm(link));
+	return result;
+}
+
 #endif /* NVWAL_RDMA_LINK_H */

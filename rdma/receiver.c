@@ -134,6 +134,18 @@ receiver_fd(const NvwalReceiver *receiver)
 }
 
 static bool
+receiver_has_news(NvwalReceiver *receiver)
+{
+	return NvwalLinkHasNews(receiver->link);
+}
+
+static bool
+receiver_arm(NvwalReceiver *receiver)
+{
+	return NvwalLinkArm(receiver->link);
+}
+
+static bool
 send_pending_reply(NvwalReceiver *receiver, NvwalError *err)
 {
 	NvwalMessage message = {.type = NVWAL_MESSAGE_STATUS};
@@ -214,6 +226,8 @@ const NvwalReceiverOps NvwalRdmaReceiverTable = {
 	.connect = receiver_connect,
 	.reply = receiver_reply,
 	.fd = receiver_fd,
+	.has_news = receiver_has_news,
+	.arm = receiver_arm,
 	.poll = receiver_poll,
 	.stats = receiver_stats,
 	.close = receiver_close,

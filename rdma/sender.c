@@ -4,8 +4,8 @@
  *
  * A remote write cannot be checked afterwards, so its source must not change
  * while it is in flight.  Each batch is therefore written from a registered
- * buffer of its own.  That works whatever medium the WAL was read from, and a
- * slow standby never holds on to any of this server's ring.
+ * buffer of its own, into which the walsender reads it.  That works whatever medium
+ * the WAL is on, and a slow standby never holds on to any of this server's ring.
  *
  * A notice, the message B, tells the standby's CPU what has been written.  If the
  * standby persists, its answer is the acknowledgement.  With direct write the
@@ -151,6 +151,18 @@ sender_fd(const NvwalSender *sender)
 }
 
 static bool
+sender_has_news(NvwalSender *sender)
+{
+	return NvwalLinkHasNews(sender->link);
+}
+
+static bool
+sender_arm(NvwalSender *sender)
+{
+	return NvwalLinkArm(sender->link);
+}
+
+static bool
 may_send_notice(const NvwalSender *sender)
 {
 	return NvwalLinkCanSend(sender->link) &&
@@ -169,6 +181,12 @@ sender_limit(const NvwalSender *sender)
 		: may_send_notice(sender);
 
 	return has_buffer ? sender->grant : InvalidXLogRecPtr;
+}
+
+static char *
+sender_buffer(NvwalSender *sender)
+{
+	return sender->buffers[sender->stats.batches % NVWAL_LINK_WINDOW].wal;
 }
 
 static bool
@@ -194,14 +212,13 @@ write_from(NvwalSender *sender, const void *source, size_t length, size_t remote
 static bool
 write_wal(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
 {
-	char *buffer = sender->buffers[sender->stats.batches % NVWAL_LINK_WINDOW].wal;
 	size_t length = batch->end - batch->start;
 	size_t first = NvwalSpan(sender->capacity, batch->start, batch->end);
 	size_t base = data_offset(sender);
 
-	memcpy(buffer, wal, length);
-	return write_from(sender, buffer, first, base + batch->start % sender->capacity, err) &&
-		(first == length || write_from(sender, buffer + first, length - first, base, err));
+	Assert(wal == sender_buffer(sender));
+	return write_from(sender, wal, first, base + batch->start % sender->capacity, err) &&
+		(first == length || write_from(sender, wal + first, length - first, base, err));
 }
 
 static bool
@@ -320,6 +337,10 @@ const NvwalSenderOps NvwalRdmaSenderTable = {
 	.own_channel = true,
 	.send = sender_send,
 	.fd = sender_fd,
+	.has_news = sender_has_news,
+	.arm = sender_arm,
+	.buffer = sender_buffer,
+	.buffer_size = NVWAL_RDMA_MAX_BATCH,
 	.poll = sender_poll,
 	.limit = sender_limit,
 	.all_received = sender_all_received,

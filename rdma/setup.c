@@ -68,7 +68,8 @@ await_key(NvwalLink *link, NvwalWait wait, NvwalMessage *message, NvwalError *er
 	int64 deadline = NvwalDeadline(CANDIDATE_TIMEOUT_MS);
 	NvwalPoll result;
 
-	while ((result = NvwalLinkPoll(link, NVWAL_MESSAGE_KEY, message, err)) == NVWAL_POLL_NOTHING)
+	while ((result = NvwalLinkPollOrArm(link, NVWAL_MESSAGE_KEY, message, err)) ==
+		   NVWAL_POLL_NOTHING)
 	{
 		if (!wait_until(wait, NvwalLinkFd(link), deadline, err))
 			return false;
@@ -144,7 +145,7 @@ await_answer(NvwalLink *link, NvwalWait wait, int64 deadline, NvwalGreeting *ans
 
 	for (;;)
 	{
-		NvwalPoll result = NvwalLinkPoll(link, NVWAL_MESSAGE_BATCH, &early, err);
+		NvwalPoll result = NvwalLinkPollOrArm(link, NVWAL_MESSAGE_BATCH, &early, err);
 
 		if (result == NVWAL_POLL_GOT)
 			NvwalFail(err, NVWAL_ERROR_CONNECTION, "received WAL over RDMA before granting space");

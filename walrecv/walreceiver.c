@@ -308,7 +308,7 @@ NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd)
 static bool
 has_news(void *fd)
 {
-	return MyLatch->is_set || NvwalIsReadable(*(pgsocket *) fd);
+	return MyLatch->is_set || NvwalIncomingHasNews(&incoming, *(pgsocket *) fd);
 }
 
 /* As WaitLatchOrSocket(), for the descriptor from NvwalReceiverNext(), which a stream keeps. */
@@ -318,7 +318,8 @@ NvwalReceiverWait(pgsocket fd, long timeout_ms)
 	static NvwalPace pace;
 	WaitEvent event;
 
-	if (timeout_ms > 0 && NvwalPollAs(WAIT_EVENT_WAL_RECEIVER_MAIN, &pace, has_news, &fd))
+	if ((timeout_ms > 0 && NvwalPollAs(WAIT_EVENT_WAL_RECEIVER_MAIN, &pace, has_news, &fd)) ||
+		!NvwalIncomingArm(&incoming))
 		return MyLatch->is_set ? WL_LATCH_SET : WL_SOCKET_READABLE;
 
 	if (wait_set == NULL)

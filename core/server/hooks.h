@@ -113,9 +113,11 @@ extern bool NvwalSenderNextReply(StringInfo message);
 extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends);
 extern bool NvwalSenderIsWaiting(void);
 extern XLogRecPtr NvwalSenderLimit(void);
+extern char *NvwalSenderPlace(const StringInfoData *message, Size length);
 extern void NvwalSenderPut(const StringInfoData *message);
 extern bool NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr));
 extern WaitEventSet *NvwalSenderWaitSet(void);
+extern bool NvwalSenderArm(void);
 
 /* Added to PostgreSQL's xlog.c, for us and the patches to call */
 extern void XLogMakeDurable(XLogRecPtr record);

@@ -4,7 +4,7 @@
  *
  * A stream goes over TCP, unless replication commands have set up a channel for
  * it.  A channel serves the next START_REPLICATION and no other.  The loop sleeps
- * in one place, WalSndWait(), on NvwalSenderWaitSet().
+ * in one place, WalSndWait(), on NvwalSenderWaitSet() and after NvwalSenderArm().
  */
 #include "postgres.h"
 
@@ -129,7 +129,7 @@ has_news(void *argument)
 	const Awaited *awaited = argument;
 
 	return MyLatch->is_set || awaited->wal_has_come(WAIT_EVENT_WAL_SENDER_MAIN, awaited->sent) ||
-		NvwalIsReadable(channel == CHANNEL_STREAMING ? ops->fd(sender) : MyProcPort->sock);
+		(channel == CHANNEL_STREAMING ? ops->has_news(sender) : NvwalIsReadable(MyProcPort->sock));
 }
 
 /*
@@ -159,6 +159,13 @@ WaitEventSet *
 NvwalSenderWaitSet(void)
 {
 	return wait_set != NULL ? wait_set : FeBeWaitSet;
+}
+
+/* The last step before a sleep.  Returns false if the loop must go round instead. */
+bool
+NvwalSenderArm(void)
+{
+	return channel != CHANNEL_STREAMING || ops->arm(sender);
 }
 
 /* As for a broken socket: there is nobody left to tell. */
@@ -241,14 +248,33 @@ NvwalSenderIsWaiting(void)
 	return waiting;
 }
 
-/* Send an XLogData message. */
+/*
+ * Where to read the next "length" bytes of an XLogData message's WAL.  A channel
+ * sends them from its own buffer, which NvwalSenderMustWait() has found free, and
+ * the message then only counts them.
+ */
+char *
+NvwalSenderPlace(const StringInfoData *message, Size length)
+{
+	Size offset = message->len - NVWAL_WAL_HEADER_SIZE;
+
+	if (channel != CHANNEL_STREAMING)
+		return message->data + message->len;
+	if (offset + length > ops->buffer_size)
+		elog(ERROR, "batch of %zu bytes does not fit in its buffer", offset + length);
+	return ops->buffer(sender) + offset;
+}
+
+/* Send an XLogData message, whose WAL is where NvwalSenderPlace() said. */
 void
 NvwalSenderPut(const StringInfoData *message)
 {
 	NvwalBatch batch = NvwalParseWAL(message->data, message->len);
+	const char *wal =
+		ops->own_channel ? ops->buffer(sender) : message->data + NVWAL_WAL_HEADER_SIZE;
 	NvwalError err;
 
-	if (!ops->send(sender, &batch, message->data + NVWAL_WAL_HEADER_SIZE, &err))
+	if (!ops->send(sender, &batch, wal, &err))
 		connection_lost(&err);
 	if (ops->own_channel)
 		NvwalConnectionUpdate(ops->stats(sender));

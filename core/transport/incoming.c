@@ -6,6 +6,7 @@
 #include "c.h"
 
 #include "core/ring/ring.h"
+#include "core/transport/pace.h"
 #include "core/transport/transport.h"
 
 static const NvwalReceiverOps *
@@ -53,6 +54,23 @@ NvwalIncomingPoll(NvwalIncoming *in, NvwalBatch *batch)
 	result = in->failed ? NVWAL_POLL_FAILED : in->ops->poll(in->receiver, batch, &in->failure);
 	in->failed = result == NVWAL_POLL_FAILED;
 	return result;
+}
+
+/*
+ * One look, for a process that polls.  Beside a channel the socket has nothing
+ * that cannot wait for the poll to end, and is not worth a system call.
+ */
+bool
+NvwalIncomingHasNews(NvwalIncoming *in, int socket)
+{
+	return in->ops->own_channel ? in->ops->has_news(in->receiver) : NvwalIsReadable(socket);
+}
+
+/* The last step before a sleep.  Returns false if the caller must poll instead. */
+bool
+NvwalIncomingArm(NvwalIncoming *in)
+{
+	return !in->ops->own_channel || in->ops->arm(in->receiver);
 }
 
 /*

@@ -25,14 +25,20 @@ clock_now(void)
 	return INSTR_TIME_GET_MICROSEC(now);
 }
 
-/* A wait begins.  Has it come soon after the last? */
-bool
-NvwalIsBusy(NvwalPace *pace)
+static bool
+begins_within(NvwalPace *pace, int gap)
 {
 	int64 previous = pace->last_wait;
 
 	pace->last_wait = clock_now();
-	return pace->last_wait - previous < BUSY_GAP;
+	return pace->last_wait - previous < gap;
+}
+
+/* A wait begins.  Has it come soon after the last? */
+bool
+NvwalIsBusy(NvwalPace *pace)
+{
+	return begins_within(pace, BUSY_GAP);
 }
 
 /*
@@ -48,7 +54,8 @@ NvwalPollBriefly(NvwalPace *pace, int limit, NvwalHasNews has_news, void *argume
 {
 	bool in_time = true;
 
-	if (limit == 0 || !NvwalIsBusy(pace))
+	/* A long limit is for a slow stream, whose waits are further apart too. */
+	if (limit == 0 || !begins_within(pace, Max(BUSY_GAP, 8 * limit)))
 		return false;
 	if (pace->skips > 0)
 	{

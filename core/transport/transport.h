@@ -64,7 +64,7 @@ typedef struct NvwalStreamStats
 typedef enum NvwalPoll
 {
 	NVWAL_POLL_FAILED,
-	NVWAL_POLL_NOTHING, /* the descriptor becomes readable when there is news */
+	NVWAL_POLL_NOTHING,
 	NVWAL_POLL_GOT,
 } NvwalPoll;
 
@@ -82,17 +82,29 @@ typedef struct NvwalReceiver NvwalReceiver;
  * the socket.  The sender then writes into the receiver's ring, no further than
  * the last status update has granted.  Otherwise PostgreSQL's loops read them
  * from the socket, and the operations from fd() on are never called.
+ *
+ * A channel's poll() and has_news() only look at memory; has_news() says whether
+ * poll() has work to do.  A loop must call arm() before each sleep on fd(), with
+ * neither of those in between.  If that returns false, news has come that fd() may
+ * never show, and the loop must poll() instead.  A connection's end may go unseen
+ * until arm().
  */
 typedef struct NvwalSenderOps
 {
 	NvwalTransport transport;
 	bool own_channel;
 
-	/* "wal" is the body of an XLogData message, and is free again on return. */
+	/* "wal" is the body of an XLogData message, and on a channel is buffer(). */
 	bool (*send)(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err);
 
-	/* Readable when the channel has news */
+	/* Once armed, readable when the channel has news */
 	int (*fd)(const NvwalSender *sender);
+	bool (*has_news)(NvwalSender *sender);
+	bool (*arm)(NvwalSender *sender);
+
+	/* Where the next batch's WAL must be put, and only while limit() allows a batch */
+	char *(*buffer)(NvwalSender *sender);
+	size_t buffer_size;
 
 	/* Get the next status update. */
 	NvwalPoll (*poll)(NvwalSender *sender, NvwalReply *reply, NvwalError *err);
@@ -133,8 +145,10 @@ typedef struct NvwalReceiverOps
 	/* Send a status update, which on a channel grants all the room that the ring has. */
 	bool (*reply)(NvwalReceiver *receiver, const NvwalReply *reply, NvwalError *err);
 
-	/* Readable when the channel or the socket has news */
+	/* Once armed, readable when the channel or the socket has news */
 	int (*fd)(const NvwalReceiver *receiver);
+	bool (*has_news)(NvwalReceiver *receiver);
+	bool (*arm)(NvwalReceiver *receiver);
 
 	/* Get the next batch, whose WAL is then durable in the ring. */
 	NvwalPoll (*poll)(NvwalReceiver *receiver, NvwalBatch *batch, NvwalError *err);
@@ -163,6 +177,8 @@ NvwalIncomingHasChannel(const NvwalIncoming *in)
 
 extern bool NvwalIncomingOpen(NvwalIncoming *in, NvwalTransport transport, NvwalError *err);
 extern NvwalPoll NvwalIncomingPoll(NvwalIncoming *in, NvwalBatch *batch);
+extern bool NvwalIncomingHasNews(NvwalIncoming *in, int socket);
+extern bool NvwalIncomingArm(NvwalIncoming *in);
 extern bool NvwalIncomingReply(NvwalIncoming *in, const NvwalReply *reply, NvwalError *err);
 extern void NvwalIncomingClose(NvwalIncoming *in);
 

@@ -37,7 +37,7 @@ near(uint64 base)
 static bool
 send_batch(void)
 {
-	static const char wal[NVWAL_RDMA_MAX_BATCH];
+	const char *wal = NvwalRdmaSenderTable.buffer(run.sender);
 	size_t length = 1 + near(0) % NVWAL_RDMA_MAX_BATCH;
 	XLogRecPtr limit = NvwalRdmaSenderTable.limit(run.sender);
 	NvwalBatch batch = {.start = run.sent, .end = Min(run.sent + length, limit)};

@@ -139,10 +139,41 @@ NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
 	link->flushes_seen = link->flushes_finished;
 	if (link->unread > 0)
 		return take_message(link, expected, message, err) ? NVWAL_POLL_GOT : NVWAL_POLL_FAILED;
-	if (peer_of(link)->open || completions > 0)
+	if (!link->saw_end || completions > 0)
 		return NVWAL_POLL_NOTHING;
 	NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has ended");
 	return NVWAL_POLL_FAILED;
+}
+
+bool
+NvwalLinkHasNews(NvwalLink *link)
+{
+	return link->unread > 0 || link->sends_finished > link->sends_seen ||
+		link->flushes_finished > link->flushes_seen || link->saw_end;
+}
+
+void
+NvwalLinkTakeEvents(NvwalLink *link)
+{
+	link->notified = false;
+	link->armed = true;
+	link->saw_end = !peer_of(link)->open;
+}
+
+/* Is that end's descriptor readable? */
+bool
+WouldWake(NvwalLinkSide side)
+{
+	const NvwalLink *link = &fabric.links[side];
+
+	return link->notified || (!peer_of(link)->open && !link->saw_end);
+}
+
+static void
+notify(NvwalLink *link)
+{
+	link->notified |= link->armed;
+	link->armed = false;
 }
 
 /* Let one piece of any write land.  Returns false if there is none. */
@@ -188,6 +219,7 @@ Inject(NvwalLinkSide to, const uint8 *bytes, size_t length)
 		return false;
 	link->inbox[link->unread].length = length;
 	memcpy(link->inbox[link->unread++].bytes, bytes, length);
+	notify(link);
 	return true;
 }
 
@@ -216,6 +248,7 @@ FinishRequest(NvwalLinkSide side)
 	else
 		return false;
 
+	notify(link);
 	link->queued -= (int) (request + 1 - first);
 	memmove(first, request + 1, link->queued * sizeof(Request));
 	fabric.activity++;

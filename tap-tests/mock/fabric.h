@@ -60,6 +60,11 @@ struct NvwalLink
 	uint64 sends_seen;
 	uint64 flushes_seen;
 
+	/* A completion raises a notification only if the queue is armed, and disarms it. */
+	bool armed;
+	bool notified;
+	bool saw_end; /* has taken the event that says that the peer has gone */
+
 	int unread;
 	Packet inbox[RECEIVE_SLOTS];
 };
@@ -84,6 +89,7 @@ extern void ResetFabric(uint64 seed);
 extern bool PlaceSomePiece(void);
 extern bool FinishRequest(NvwalLinkSide side);
 extern void DeliverEverything(void);
+extern bool WouldWake(NvwalLinkSide side);
 extern bool Inject(NvwalLinkSide to, const uint8 *bytes, size_t length);
 extern bool ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalSender **sender,
 						NvwalReceiver **receiver, NvwalError *err);

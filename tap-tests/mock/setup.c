@@ -77,7 +77,7 @@ NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalWait wait, Nvwal
 NvwalLink *
 NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
 {
-	fabric.links[side] = (NvwalLink){.open = true};
+	fabric.links[side] = (NvwalLink){.open = true, .armed = true};
 	return &fabric.links[side];
 }
 

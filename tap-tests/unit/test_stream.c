@@ -78,11 +78,10 @@ answer(void)
 static bool
 send_wal(size_t length)
 {
-	static const char wal[NVWAL_RDMA_MAX_BATCH] = "WAL";
 	NvwalBatch batch = {.start = sent, .end = sent + length};
 
 	sent += length;
-	return sender_ops->send(sender, &batch, wal, &err);
+	return sender_ops->send(sender, &batch, sender_ops->buffer(sender), &err);
 }
 
 static void
@@ -165,6 +164,64 @@ test_requests(void)
 	ok(takes_status(GRANT, 1, BASE + BATCH, BASE + BATCH) &&
 		   reply.flush == (direct_write ? sent : BASE + BATCH) && reply.write == reply.flush,
 	   "%s: a late status takes nothing back", method);
+	disconnect();
+}
+
+static void
+test_one_copy(void)
+{
+	const char *buffer;
+
+	begin_stream();
+	buffer = sender_ops->buffer(sender);
+	ok(send_wal(BATCH) && fabric.links[NVWAL_LINK_SENDER].queue[0].source == buffer,
+	   "%s: the adapter reads a batch where the walsender put it", method);
+	ok(sender_ops->buffer(sender) != buffer, "%s: the next batch goes elsewhere", method);
+	disconnect();
+}
+
+static bool
+has_news(NvwalLinkSide side)
+{
+	return side == NVWAL_LINK_SENDER ? sender_ops->has_news(sender)
+									 : receiver_ops->has_news(receiver);
+}
+
+static bool
+arm(NvwalLinkSide side)
+{
+	return side == NVWAL_LINK_SENDER ? sender_ops->arm(sender) : receiver_ops->arm(receiver);
+}
+
+/* A batch raises a completion at each end. */
+static void
+make_news(void)
+{
+	must(send_wal(BATCH), &err);
+	DeliverEverything();
+}
+
+static void
+test_waiting(NvwalLinkSide side, const char *end)
+{
+	bool (*poll_end)(void) = side == NVWAL_LINK_SENDER ? poll_sender : poll_receiver;
+
+	begin_stream();
+	make_news();
+	ok(has_news(side) && poll_end() && !has_news(side) && !fabric.links[side].armed,
+	   "%s: a %s that polls finds news, and arms nothing", method, end);
+	ok(arm(side) && !WouldWake(side), "%s: once armed, the %s can sleep", method, end);
+	make_news();
+	ok(WouldWake(side), "%s: news then wakes the %s", method, end);
+
+	must(poll_end(), &err);
+	make_news();
+	ok(!arm(side), "%s: news from just before the arming keeps the %s awake", method, end);
+	ok(poll_end() && arm(side), "%s: until the %s has taken it", method, end);
+
+	fabric.links[side == NVWAL_LINK_SENDER ? NVWAL_LINK_RECEIVER : NVWAL_LINK_SENDER].open = false;
+	ok(!arm(side) && !poll_end() && said("has ended"), "%s: a %s does not sleep on a lost peer",
+	   method, end);
 	disconnect();
 }
 
@@ -341,6 +398,9 @@ test_method(bool direct, const char *name)
 	direct_write = direct;
 	method = name;
 	test_requests();
+	test_one_copy();
+	test_waiting(NVWAL_LINK_SENDER, "sender");
+	test_waiting(NVWAL_LINK_RECEIVER, "receiver");
 	test_stopped_standby();
 	test_bad_statuses();
 	test_restarted_stream();

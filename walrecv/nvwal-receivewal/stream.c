@@ -153,15 +153,27 @@ acknowledge(PGconn *server)
 static bool
 has_news(void *server)
 {
-	return NvwalIsReadable(NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver)
-															  : PQsocket(server));
+	return NvwalIncomingHasNews(&incoming, PQsocket(server));
+}
+
+/*
+ * Poll, and failing that prepare to sleep.  Returns true if a channel has news, which
+ * the sleep might not notice.  News on the socket ends the sleep at once.
+ */
+static bool
+linger(PGconn *server)
+{
+	static NvwalPace pace;
+
+	if (NvwalPollBriefly(&pace, arguments.poll_limit, has_news, server))
+		return NvwalIncomingHasChannel(&incoming);
+	return !NvwalIncomingArm(&incoming);
 }
 
 /* Called after each message of WAL on the socket, and before each sleep. */
 static bool
 poll_stream(PGconn *server, XLogRecPtr *received, bool before_sleep)
 {
-	static NvwalPace pace;
 	NvwalBatch batch;
 	NvwalPoll result;
 
@@ -170,11 +182,10 @@ poll_stream(PGconn *server, XLogRecPtr *received, bool before_sleep)
 		if (!acknowledge(server))
 			return false;
 		result = NvwalIncomingPoll(&incoming, &batch);
-	} while (result == NVWAL_POLL_GOT);
+	} while (result == NVWAL_POLL_GOT ||
+			 (result == NVWAL_POLL_NOTHING && before_sleep && linger(server)));
 
 	*received = NvwalRingDurable(ring);
-	if (result == NVWAL_POLL_NOTHING && before_sleep)
-		(void) NvwalPollBriefly(&pace, arguments.poll_limit, has_news, server);
 	if (result == NVWAL_POLL_NOTHING || NvwalIsReadable(PQsocket(server)))
 		return true;
 	NvwalLogError(&incoming.failure);

@@ -48,7 +48,7 @@ gets_message(NvwalLink *link, NvwalMessageType type)
 	NvwalMessage message;
 	NvwalPoll result;
 
-	while ((result = NvwalLinkPoll(link, type, &message, &err)) == NVWAL_POLL_NOTHING)
+	while ((result = NvwalLinkPollOrArm(link, type, &message, &err)) == NVWAL_POLL_NOTHING)
 		NvwalSetupSleep(NvwalLinkFd(link), -1);
 	return result == NVWAL_POLL_GOT;
 }
@@ -63,7 +63,7 @@ knock(const NvwalGreeting *greeting)
 
 	must(NvwalLinkRequest(link, address, offer.port, &err) &&
 		 NvwalLinkConnect(link, greeting, &err));
-	while (NvwalLinkPoll(link, NVWAL_MESSAGE_BATCH, &message, &err) == NVWAL_POLL_NOTHING)
+	while (NvwalLinkPollOrArm(link, NVWAL_MESSAGE_BATCH, &message, &err) == NVWAL_POLL_NOTHING)
 	{
 		if (NvwalLinkEstablished(link, &answer))
 			return link;

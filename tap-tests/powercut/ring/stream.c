@@ -63,7 +63,7 @@ check_ring(XLogRecPtr start)
 static void
 send_batch(void)
 {
-	char wal[NVWAL_RDMA_MAX_BATCH];
+	char *wal = sender->buffer(stream.sender);
 	XLogRecPtr limit = Min(stream.available, sender->limit(stream.sender));
 	NvwalBatch batch = {.start = stream.sent};
 
@@ -292,7 +292,7 @@ static void
 forget_stream(void)
 {
 	while (take_reply() != NVWAL_POLL_FAILED)
-		;
+		(void) sender->arm(stream.sender);
 	stream.sender = NULL;
 }
 
