@@ -11,7 +11,7 @@ LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,010 011 012 014 022 030
 LAB_JOBS ?= $(if $(filter 1,$(JOBS)),1,2)
 LAB_PROVE := prove --timer --jobs $(if $(NVWAL_LAB_1_COMMAND),1,$(LAB_JOBS))
 
-.PHONY: lab-packages lab-image lab-shell check-lab check-lab-core
+.PHONY: lab-packages lab-image lab-shell lab-count check-lab check-lab-core
 
 lab-packages:
 	@$(NEED) $(LAB_PACKAGES)
@@ -26,6 +26,9 @@ lab-image: lab-packages $(BUILD)/lab/initramfs ## Build the kernel and initramfs
 
 lab-shell: all lab-image ## Boot two guests and run the commands on standard input in them
 	@$(UNPRIVILEGED) lab-shell tap-tests/lab/bin/shell
+
+lab-count: all lab-image ## Count the system calls, context switches and copies of a commit over RDMA
+	@$(UNPRIVILEGED) lab-count tap-tests/lab/count/count.pl
 
 check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
 	@$(NVWAL_MAKE) programs/visitor
