@@ -82,7 +82,6 @@ extern void NvwalCloseChangedRing(void);
 extern void NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable);
 
 /* waits.c */
-#define NVWAL_NAP_USEC 1000L
 extern bool NvwalPollAs(uint32 wait_event, NvwalPace *pace, NvwalHasNews has_news, void *argument);
 extern bool NvwalNapAs(uint32 wait_event, NvwalPace *pace);
 

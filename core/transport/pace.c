@@ -10,8 +10,9 @@
 #include "core/transport/pace.h"
 #include "portability/instr_time.h"
 
-/* Waits that begin closer together than this, in microseconds, make a stream busy. */
-#define BUSY_GAP 2500
+/* Waits must begin closer together than this, in microseconds, to be worth a poll or a nap. */
+#define POLL_GAP 2500
+#define NAP_GAP (2 * NVWAL_NAP_USEC)
 
 /* So where polling never pays, its limit is spread over this many waits. */
 #define MAX_PENALTY 1024
@@ -34,11 +35,11 @@ begins_within(NvwalPace *pace, int gap)
 	return pace->last_wait - previous < gap;
 }
 
-/* A wait begins.  Has it come soon after the last? */
+/* A wait begins.  Has it come so soon after the last that a nap would save wake-ups? */
 bool
 NvwalIsBusy(NvwalPace *pace)
 {
-	return begins_within(pace, BUSY_GAP);
+	return begins_within(pace, NAP_GAP);
 }
 
 /*
@@ -55,7 +56,7 @@ NvwalPollBriefly(NvwalPace *pace, int limit, NvwalHasNews has_news, void *argume
 	bool in_time = true;
 
 	/* A long limit is for a slow stream, whose waits are further apart too. */
-	if (limit == 0 || !begins_within(pace, Max(BUSY_GAP, 8 * limit)))
+	if (limit == 0 || !begins_within(pace, Max(POLL_GAP, 8 * limit)))
 		return false;
 	if (pace->skips > 0)
 	{

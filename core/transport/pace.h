@@ -14,6 +14,7 @@
 /* In microseconds */
 #define NVWAL_DEFAULT_POLL_LIMIT 300
 #define NVWAL_MAX_POLL_LIMIT 10000
+#define NVWAL_NAP_USEC 2000
 
 /* What a process has learned about one kind of wait.  It starts as zeros. */
 typedef struct NvwalPace
