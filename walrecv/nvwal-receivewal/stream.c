@@ -157,8 +157,8 @@ has_news(void *server)
 }
 
 /*
- * Poll, and failing that prepare to sleep.  Returns true if a channel has news, which
- * the sleep might not notice.  News on the socket ends the sleep at once.
+ * Poll, and failing that prepare to sleep.  Returns true if a channel has news or a
+ * signal has come, which the sleep might not notice.  News on the socket ends it at once.
  */
 static bool
 linger(PGconn *server)
@@ -167,7 +167,7 @@ linger(PGconn *server)
 
 	if (NvwalPollBriefly(&pace, arguments.poll_limit, has_news, server))
 		return NvwalIncomingHasChannel(&incoming);
-	return !NvwalIncomingArm(&incoming);
+	return StopRequested() || !NvwalIncomingArm(&incoming);
 }
 
 /* Called after each message of WAL on the socket, and before each sleep. */
