@@ -14,8 +14,15 @@
 #define POLL_GAP 2500
 #define NAP_GAP (2 * NVWAL_NAP_USEC)
 
-/* So where polling never pays, its limit is spread over this many waits. */
-#define MAX_PENALTY 1024
+/*
+ * Polling keeps an account, in microseconds.  A poll that brings news in time earns
+ * part of what a wake-up takes, and any other costs all the time that it took.  In
+ * debt a process does not poll, and each wait repays a little; so where polling never
+ * pays, that little is all that it costs.  The bound lets old news be forgotten.
+ */
+#define EARNED 10
+#define REPAID 1
+#define MAX_BALANCE 10000
 
 static int64
 clock_now(void)
@@ -53,31 +60,28 @@ NvwalIsBusy(NvwalPace *pace)
 bool
 NvwalPollBriefly(NvwalPace *pace, int limit, NvwalHasNews has_news, void *argument)
 {
-	bool in_time = true;
+	int64 spent = 0;
 
 	/* A long limit is for a slow stream, whose waits are further apart too. */
 	if (limit == 0 || !begins_within(pace, Max(POLL_GAP, 8 * limit)))
 		return false;
-	if (pace->skips > 0)
+	if (pace->balance < 0)
 	{
-		pace->skips--;
+		pace->balance += REPAID;
 		return false;
 	}
 
-	while (in_time && !has_news(argument))
+	while (spent <= limit && !has_news(argument))
 	{
 		sched_yield();
-		in_time = clock_now() - pace->last_wait <= limit;
+		spent = clock_now() - pace->last_wait;
 	}
 
-	if (in_time)
-		pace->penalty -= (pace->penalty + 15) / 16;
+	if (spent <= limit)
+		pace->balance = Min(pace->balance + EARNED, MAX_BALANCE);
 	else
-	{
-		pace->skips = pace->penalty;
-		pace->penalty = Min(4 * pace->penalty + 1, MAX_PENALTY);
-	}
-	return in_time;
+		pace->balance = Max(pace->balance - spent, -MAX_BALANCE);
+	return spent <= limit;
 }
 
 /* An error or a hang-up is news too. */

@@ -20,8 +20,7 @@
 typedef struct NvwalPace
 {
 	int64 last_wait; /* when the last one began, in microseconds */
-	int penalty;	 /* how many waits the next poll that does not pay will cost */
-	int skips;		 /* how many waits are still to go without polling */
+	int64 balance;	 /* what polling has gained or lost */
 } NvwalPace;
 
 typedef bool (*NvwalHasNews)(void *argument);

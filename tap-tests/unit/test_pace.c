@@ -24,7 +24,7 @@ static bool
 never(void *unused)
 {
 	looks++;
-	pg_usleep(10);
+	pg_usleep(100);
 	return false;
 }
 
@@ -65,9 +65,7 @@ main(void)
 
 	pace.last_wait = PG_INT64_MAX;
 	ok(!NvwalPollBriefly(&pace, 1, never, NULL), "polling ends at the limit");
-	ok(polls(&pace, LONG_LIMIT, on_third_look), "one poll that does not pay changes nothing");
-
-	ok(polls_in(10000, &pace, 1, never) <= 20, "where none pays, it hardly ever polls");
-	ok(polls_in(2000, &pace, LONG_LIMIT, on_third_look) >= 900, "it starts again when it pays");
+	ok(polls_in(100000, &pace, 1, never) <= 1200, "where none pays, it hardly ever polls");
+	ok(polls_in(20000, &pace, LONG_LIMIT, on_third_look) >= 10000, "it starts again when it pays");
 	return done_testing();
 }
