@@ -120,16 +120,21 @@ sub _stacked_bar ($y, $scale, $contender, $shares)
 {
 	my ($x, @elements) = (130, _text(2 * $MARGIN, $y, $contender));
 	my @values = map { $shares->{ $_->key } } @SHARES;
+	my $total = sum0 @values;
 
+	# Processes that poll keep the cores awake, which can save more than the round trip costs.
+	return @elements, _box($x, $x + $scale * $total, $y, 14, '#999999'),
+	  _text($x + $scale * $total + 6, $y, number($total) . ' in all: less than the first two shares')
+	  if $shares->{the_rest} < 0;
 	for my $share (@SHARES)
 	{
 		my $from = $x;
 
-		$x += $scale * max(0, $shares->{ $share->key });
+		$x += $scale * $shares->{ $share->key };
 		push @elements, _box($from, $x, $y, 14, $share->value);
 	}
 	return @elements,
-	  _text($x + 6, $y, join(' + ', map { number($_) } @values) . ' = ' . number(sum0 @values));
+	  _text($x + 6, $y, join(' + ', map { number($_) } @values) . ' = ' . number($total));
 }
 
 sub _legend ($x, $share)
