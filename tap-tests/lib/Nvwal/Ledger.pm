@@ -129,7 +129,11 @@ sub collect ($self)
 	  if sum0(@answered) != $total;
 	push $self->{answered}->@*, @answered;
 	$self->{commits} += grep { !$self->_aborts($_) } map { 1 .. $_ } @answered;
-	$self->{errors} .= join '', $result->{stderr} =~ /ERROR:(?!.*No space left on device).*\n/g;
+
+	# A full disk may refuse a statement's preparation, and pgbench then runs it all the same.
+	my $full = qr/No space left on device/;
+	my $excused = $result->{stderr} =~ $full ? qr/$full|prepared statement .* does not exist/ : $full;
+	$self->{errors} .= join '', grep { !/$excused/ } $result->{stderr} =~ /ERROR:.*\n/g;
 	return;
 }
 
