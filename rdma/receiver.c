@@ -81,7 +81,7 @@ set_up(NvwalReceiver *receiver, const NvwalReceiverHost *host, NvwalRdmaOffer *o
 
 	if (!NvwalRequestOffer(host, address, offer, err))
 		return false;
-	if (offer->version < NVWAL_RDMA_DIRECT_WRITE_VERSION)
+	if (offer->version < NVWAL_RDMA_DIRECT_WRITE_VERSION || NvwalRingIsMemory(host->ring))
 		receiver->stats.direct_write = false;
 
 	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, err);

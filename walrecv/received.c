@@ -9,10 +9,12 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "access/xlogrecovery.h"
 #include "core/ring/records.h"
 #include "core/server/server.h"
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
+#include "replication/walsender.h"
 #include "storage/latch.h"
 #include "utils/wait_event.h"
 
@@ -41,6 +43,27 @@ NvwalLastReceived(void)
 	if (XLogRecPtrIsInvalid(received) ? RecoveryInProgress() : timeline == high_water->timeline)
 		return Max(received, high_water->position);
 	return received;
+}
+
+/* Tell the rest of the server of WAL that the walreceiver's loop never counted as flushed. */
+void
+NvwalPublishReceived(void)
+{
+	XLogRecPtr durable = NvwalRingDurable(&NvwalServerRing);
+	TimeLineID timeline = NvwalRingTimeline(&NvwalServerRing);
+
+	SpinLockAcquire(&WalRcv->mutex);
+	if (WalRcv->flushedUpto < durable)
+	{
+		WalRcv->latestChunkStart = WalRcv->flushedUpto;
+		WalRcv->flushedUpto = durable;
+		WalRcv->receivedTLI = timeline;
+	}
+	SpinLockRelease(&WalRcv->mutex);
+
+	WakeupRecovery();
+	if (AllowCascadeReplication())
+		WalSndWakeup(true, false);
 }
 
 static bool

@@ -8,7 +8,8 @@
  *
  * WAL is made durable as it arrives, so the write position that the standby
  * reports is never ahead of what would survive a crash.  The walreceiver waits
- * for a file only when the ring is full.
+ * for a file only when the ring is full.  acknowledge.c has what differs for a
+ * memory ring.
  */
 #include "postgres.h"
 
@@ -29,14 +30,18 @@
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 #include "utils/wait_event.h"
+#include "walrecv/acknowledge.h"
 
 typedef struct pg_conn *(*GetPGconn)(WalReceiverConn *conn);
+typedef bool (*IsPrimary)(WalReceiverConn *conn);
 
 static WalReceiverConn *connection;
 static NvwalIncoming incoming;
 static int transport_at_start; /* the setting that this stream obeys */
 static const char *fallback_reason;
 static XLogRecPtr reported_write;
+static XLogRecPtr sender_end;  /* as the latest batch gives it */
+static bool sender_leads;	   /* it is a primary */
 static WaitEventSet *wait_set; /* from a stream's first sleep to its end */
 
 /* Where the sender's WAL ended when we connected, if we have forgotten some of ours */
@@ -86,28 +91,9 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 	}
 	if (unlikely(NvwalRingIsMissing()))
 		NvwalDrainWAL(end);
+	if (NvwalMemory)
+		NvwalFlushLikeSender(Min(sender_end, end));
 	return end;
-}
-
-/* Tell the rest of the server of WAL that the walreceiver's loop never saw. */
-static void
-publish_durable(void)
-{
-	XLogRecPtr durable = NvwalRingDurable(&NvwalServerRing);
-	TimeLineID timeline = NvwalRingTimeline(&NvwalServerRing);
-
-	SpinLockAcquire(&WalRcv->mutex);
-	if (WalRcv->flushedUpto < durable)
-	{
-		WalRcv->latestChunkStart = WalRcv->flushedUpto;
-		WalRcv->flushedUpto = durable;
-		WalRcv->receivedTLI = timeline;
-	}
-	SpinLockRelease(&WalRcv->mutex);
-
-	WakeupRecovery();
-	if (AllowCascadeReplication())
-		WalSndWakeup(true, false);
 }
 
 /*
@@ -123,8 +109,10 @@ disconnect(int code, Datum arg)
 	XLogRecPtr before = had_channel ? NvwalRingDurable(&NvwalServerRing) : InvalidXLogRecPtr;
 
 	NvwalIncomingClose(&incoming);
-	if (had_channel && NvwalRingDurable(&NvwalServerRing) > before)
-		publish_durable();
+	if (NvwalMemory)
+		NvwalStopAcknowledging();
+	else if (had_channel && NvwalRingDurable(&NvwalServerRing) > before)
+		NvwalPublishReceived();
 }
 
 static void
@@ -178,7 +166,13 @@ NvwalReceiverConnect(WalReceiverConn *conn, TimeLineID sender_timeline)
 		before_shmem_exit(disconnect, 0);
 	connection = conn;
 	regained_timeline = sender_timeline;
-	regained_at = NvwalHasForgotten(XLOGDIR) ? WalRcvIdentifySystemLsn : InvalidXLogRecPtr;
+	sender_leads = ((IsPrimary) load_external_function("libpqwalreceiver", "libpqrcv_is_primary",
+													   true, NULL))(conn);
+
+	/* Another standby may lack commits too, so it cannot tell us that we may lead. */
+	regained_at = NvwalHasForgotten(XLOGDIR) && (sender_leads || NvwalMayLead(XLOGDIR))
+		? WalRcvIdentifySystemLsn
+		: InvalidXLogRecPtr;
 	transport_at_start = nvwal_transport;
 	fallback_reason = "";
 	incoming.host = (NvwalReceiverHost){
@@ -209,6 +203,7 @@ NvwalReceiverConnect(WalReceiverConn *conn, TimeLineID sender_timeline)
  *
  * 1. Rebase the ring to the stream's start, which drains what it held.
  * 2. For direct write, let the sender's records count.  A rebase undoes that.
+ * 3. A memory ring is then exposed already, since the sender acknowledges for it.
  */
 void
 NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start)
@@ -227,6 +222,8 @@ NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start)
 			NvwalThrow(&err);
 		LWLockRelease(NvwalDrainLock);
 	}
+	if (NvwalMemory)
+		NvwalStartAcknowledging(sender_leads, stats.direct_write);
 	if (incoming.ops->transport == NVWAL_TRANSPORT_RDMA)
 		ereport(LOG,
 				errmsg("receiving WAL over RDMA, by the \"%s\" method",
@@ -247,6 +244,7 @@ notice_catching_up(void)
 		timeline != regained_timeline)
 		return;
 	NvwalNothingForgotten();
+	ereport(LOG, errmsg("caught up on all the WAL that went with the ring"));
 	regained_at = InvalidXLogRecPtr;
 }
 
@@ -266,7 +264,12 @@ read_socket(char **message, pgsocket *wait_fd)
 		*wait_fd = incoming.ops->fd(incoming.receiver);
 	}
 	else if (is_wal && length > NVWAL_WAL_HEADER_SIZE)
+	{
 		NvwalConnectionCountTcp(length - NVWAL_WAL_HEADER_SIZE);
+		sender_end = NvwalParseWAL(*message, length).sender_end;
+	}
+	if (length > 0 && NvwalMemory)
+		NvwalHeardFromPeer();
 	return length;
 }
 
@@ -293,6 +296,9 @@ NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd)
 	if (result != NVWAL_POLL_GOT)
 		return read_socket(message, wait_fd);
 	NvwalDrainerNudge(batch->start, batch->end);
+	sender_end = batch->sender_end;
+	if (NvwalMemory)
+		NvwalHeardFromPeer();
 
 	/*
 	 * The sender needs a reply to every batch.  The walreceiver sends none if
@@ -337,9 +343,10 @@ NvwalReceiverWait(pgsocket fd, long timeout_ms)
 void
 NvwalReceiverReply(const NvwalReply *reply)
 {
+	NvwalReply honest = NvwalMemory ? NvwalAcknowledge(*reply) : *reply;
 	NvwalError err;
 
-	if (!NvwalIncomingReply(&incoming, reply, &err))
+	if (!NvwalIncomingReply(&incoming, &honest, &err))
 		NvwalThrow(&err);
 	reported_write = reply->write;
 	publish_stats();

@@ -31,6 +31,8 @@ NvwalInitdbSettings(const NvwalOptions *options, void (*set)(const char *name, c
 		set("nvwal_size", psprintf("%dMB", options->size_mb));
 	if (options->emulate)
 		set("nvwal_emulate", "on");
+	if (options->memory)
+		set("nvwal_memory", "on");
 }
 
 /* Exit unless the ring's medium is fit and free.  The directory exists. */
@@ -42,6 +44,7 @@ NvwalInitdbPrepare(const NvwalOptions *options, const char *data_directory)
 		.data_directory = data_directory,
 		.capacity = (options->size_mb != 0 ? options->size_mb : NVWAL_DEFAULT_SIZE_MB) * NVWAL_MB,
 		.emulate = options->emulate,
+		.memory = options->memory,
 		.facts = NVWAL_FACT_OTHER_CLUSTER,
 	};
 	NvwalError err;

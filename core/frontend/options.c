@@ -75,6 +75,9 @@ NvwalParseOption(NvwalOptions *options, int option, const char *argument)
 		case NVWAL_OPTION_EMULATE:
 			options->emulate = true;
 			return true;
+		case NVWAL_OPTION_MEMORY:
+			options->memory = true;
+			return true;
 		default:
 			return false;
 	}
@@ -84,6 +87,14 @@ NvwalParseOption(NvwalOptions *options, int option, const char *argument)
 void
 NvwalCheckOptions(const NvwalOptions *options)
 {
+	if (options->emulate && options->memory)
+	{
+		pg_log_error("--nvwal-memory and --nvwal-emulate exclude each other");
+		pg_log_error_hint("Use --nvwal-memory for real data, and --nvwal-emulate for a trial.");
+		exit(1);
+	}
+	if (options->path == NULL && options->memory)
+		pg_fatal("--nvwal-memory needs --nvwal-path");
 	if (options->path == NULL && (options->size_mb != 0 || options->emulate))
 		pg_fatal("%s needs --nvwal-path", options->emulate ? "--nvwal-emulate" : "--nvwal-size");
 }
@@ -97,6 +108,7 @@ NvwalPrintOptions(const char *default_size)
 	printf(_("      --nvwal-size=SIZE     size of the ring, in MB or with a unit\n"
 			 "                            (default: %s)\n"),
 		   default_size);
+	printf(_("      --nvwal-memory        the ring is in ordinary memory, on a tmpfs\n"));
 	printf(_("      --nvwal-emulate       treat any file as persistent memory (for trials)\n"));
 }
 

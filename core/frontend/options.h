@@ -13,6 +13,7 @@ typedef struct NvwalOptions
 	char *path;	 /* as typed; NULL if not given */
 	int size_mb; /* 0 if not given */
 	bool emulate;
+	bool memory;
 } NvwalOptions;
 
 /* Values for getopt_long(), clear of those that PostgreSQL's programs use. */
@@ -21,6 +22,7 @@ enum
 	NVWAL_OPTION_PATH = 1000,
 	NVWAL_OPTION_SIZE,
 	NVWAL_OPTION_EMULATE,
+	NVWAL_OPTION_MEMORY,
 	NVWAL_OPTION_FIRST_FREE,
 };
 
@@ -28,7 +30,8 @@ enum
 #define NVWAL_LONG_OPTIONS \
 	{"nvwal-path", required_argument, NULL, NVWAL_OPTION_PATH}, \
 	{"nvwal-size", required_argument, NULL, NVWAL_OPTION_SIZE}, \
-	{"nvwal-emulate", no_argument, NULL, NVWAL_OPTION_EMULATE}
+	{"nvwal-emulate", no_argument, NULL, NVWAL_OPTION_EMULATE}, \
+	{"nvwal-memory", no_argument, NULL, NVWAL_OPTION_MEMORY}
 /* clang-format on */
 
 extern bool NvwalParseSize(const char *text, int *size_mb);

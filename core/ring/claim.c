@@ -95,8 +95,8 @@ NvwalFinishClaim(NvwalRing *ring, const NvwalClaim *claim, NvwalError *err)
 static bool
 carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
-	if (NvwalIsRefusal(verdict))
-		return false;
+	if (verdict == NVWAL_GO_WITHOUT)
+		return !claim->says.stale_marker || NvwalMarkerRemove(claim->segments->directory, err);
 	if (verdict == NVWAL_GO_DRAIN)
 	{
 		note_undrained(ring, claim);
@@ -109,11 +109,24 @@ carry_out(NvwalVerdict verdict, NvwalRing *ring, NvwalClaim *claim, NvwalError *
 }
 
 static bool
-check_place(const NvwalClaim *claim, NvwalError *err)
+examine_for_start(NvwalClaim *claim, NvwalError *err)
 {
 	const char *data_directory = claim->control != NULL ? claim->data_directory : NULL;
 
-	return claim->ring_path == NULL || NvwalCheckPlace(claim->ring_path, data_directory, err);
+	claim->facts |= NVWAL_FACT_STARTS;
+	return (claim->ring_path == NULL || NvwalCheckPlace(claim->ring_path, data_directory, err)) &&
+		NvwalExamineDirectory(claim, err);
+}
+
+/* The marker has said it so far, so this must be durable before the marker goes. */
+static bool
+record_forgetting(const NvwalClaim *claim, NvwalError *err)
+{
+	const char *directory = claim->segments->directory;
+
+	return !claim->says.forgets ||
+		(NvwalSetForgotten(directory, err) &&
+		 (claim->control == NULL || NvwalForbidLeading(directory, err)));
 }
 
 /*
@@ -132,12 +145,11 @@ NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
 	NvwalVerdict verdict;
 
-	if (!check_place(claim, err) || !NvwalExamineDirectory(claim, err))
+	if (!examine_for_start(claim, err))
 		return false;
 	verdict = NvwalJudgeRing(ring, claim, NVWAL_OPEN_CREATE, err);
-	if (verdict == NVWAL_GO_WITHOUT)
-		return !claim->says.stale_marker || NvwalMarkerRemove(claim->segments->directory, err);
-	if (carry_out(verdict, ring, claim, err))
+	if (!NvwalIsRefusal(verdict) && record_forgetting(claim, err) &&
+		carry_out(verdict, ring, claim, err))
 	{
 		ring->medium.created = false;
 		return true;
@@ -167,7 +179,7 @@ NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
 	NvwalVerdict verdict;
 	bool ok;
 
-	if (!check_place(claim, err) || !NvwalExamineDirectory(claim, err))
+	if (!examine_for_start(claim, err))
 		return false;
 	verdict = NvwalJudgeRing(&ring, claim, NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err);
 	ok = verdict == NVWAL_GO_WITHOUT ||
@@ -178,6 +190,17 @@ NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err)
 	return ok;
 }
 
+/* The marker of a directory that uses this ring, and is not exposed */
+NvwalMarker
+NvwalMarkerOf(const NvwalRing *ring, uint64 backup_label)
+{
+	NvwalMarker marker = {.backup_label = backup_label, .memory = NvwalRingIsMemory(ring)};
+
+	memcpy(marker.token, ring->shared->state.token, NVWAL_TOKEN_SIZE);
+	strlcpy(marker.ring_path, ring->medium.path, sizeof(marker.ring_path));
+	return marker;
+}
+
 /*
  * Create the directory's marker, unless the ring is already in use.  This must
  * be durable before the ring is activated.
@@ -186,14 +209,10 @@ bool
 NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments, uint64 backup_label,
 				   NvwalError *err)
 {
-	const NvwalState *state = &ring->shared->state;
-	NvwalMarker marker = {.backup_label = backup_label};
+	NvwalMarker marker = NvwalMarkerOf(ring, backup_label);
 
-	if (state->flags & NVWAL_IN_USE)
-		return true;
-	memcpy(marker.token, state->token, NVWAL_TOKEN_SIZE);
-	strlcpy(marker.ring_path, ring->medium.path, sizeof(marker.ring_path));
-	return NvwalMarkerCreate(segments->directory, &marker, err);
+	return (ring->shared->state.flags & NVWAL_IN_USE) ||
+		NvwalMarkerCreate(segments->directory, &marker, err);
 }
 
 /*

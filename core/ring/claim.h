@@ -10,6 +10,7 @@
 extern bool NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err);
 extern bool NvwalFinishClaim(NvwalRing *ring, const NvwalClaim *claim, NvwalError *err);
 extern bool NvwalRehearseClaim(NvwalClaim *claim, NvwalError *err);
+extern NvwalMarker NvwalMarkerOf(const NvwalRing *ring, uint64 backup_label);
 extern bool NvwalMarkDirectory(const NvwalRing *ring, const NvwalSegments *segments,
 							   uint64 backup_label, NvwalError *err);
 extern bool NvwalReleaseRing(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err);

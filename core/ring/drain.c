@@ -14,6 +14,7 @@
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
 #include "core/ring/records.h"
+#include "core/ring/window.h"
 #include "utils/memutils.h"
 
 /* Bounds how long someone who needs a little room waits for one step. */
@@ -99,13 +100,16 @@ is_obsolete(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
  *	  that is never archived; this way it is at worst announced twice.
  * 3. Take the seam from the ring, while that WAL cannot be overwritten.
  * 4. Move drained.
+ * 5. If that was all, the window has only what became durable since we began.
  */
 bool
 NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
+	int64 began = NvwalRingIsMemory(ring) ? NvwalClock() : 0;
 	XLogRecPtr start = NvwalRingDrained(ring);
-	XLogRecPtr end = NvwalRingDurable(ring);
+	XLogRecPtr durable = NvwalRingDurable(ring);
+	XLogRecPtr end = durable;
 	XLogSegNo segno = start / segments->segment_size;
 	XLogRecPtr segment_end = (segno + 1) * segments->segment_size;
 	NvwalSeam seam;
@@ -126,7 +130,11 @@ NvwalDrainStep(const NvwalRing *ring, const NvwalSegments *segments, NvwalError 
 	}
 
 	seam = next_seam(ring, start, end);
-	return NvwalRingSetDrained(ring, &seam, err);
+	if (!NvwalRingSetDrained(ring, &seam, err))
+		return false;
+	if (NvwalRingIsMemory(ring) && end == durable)
+		NvwalWindowFollow(ring, began);
+	return true;
 }
 
 /* Drain a ring that nobody is writing to.  One that has just been loaded needs this, not steps. */

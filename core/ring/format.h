@@ -8,6 +8,7 @@
  *	  12kB		  durable
  *	  16kB		  drained, and two seams
  *	  20kB		  a note of the last drain that failed; only for people
+ *	  24kB		  the window of a memory ring; nothing after a crash depends on it
  *	  2MB - 4kB	  records of batches, which a sender writes over RDMA
  *	  2MB		  the data area, where the byte at an LSN lies at LSN mod capacity
  *
@@ -121,6 +122,13 @@ typedef struct NvwalTrouble
 	pg_crc32c crc; /* of all the above */
 } NvwalTrouble;
 
+/* See window.h. */
+typedef struct NvwalWindow
+{
+	XLogRecPtr end;
+	uint64 since;
+} NvwalWindow;
+
 /*
  * The positions have a page each, so that they share no cache line and msync
  * writes one without the other.
@@ -144,6 +152,8 @@ typedef struct NvwalHeader
 	} seams[2]; /* the one whose position equals drained counts */
 
 	NvwalTrouble trouble pg_attribute_aligned(NVWAL_HEADER_PAGE);
+
+	NvwalWindow window pg_attribute_aligned(NVWAL_HEADER_PAGE);
 } NvwalHeader;
 
 /* A batch of WAL that a sender has written.  Each slot is a cache line. */

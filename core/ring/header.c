@@ -159,6 +159,7 @@ NvwalRingActivate(const NvwalRing *ring, const NvwalSeam *base, bool primary, Nv
 	NvwalSeam seam = *base;
 
 	Assert(state.timeline == 0);
+	NvwalRingHeader(ring)->window = (NvwalWindow){0};
 	seam.generation = ++state.generation;
 	state.timeline = seam.timeline;
 	state.flags |= NVWAL_IN_USE;

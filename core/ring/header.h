@@ -10,6 +10,7 @@
 
 /* Reading, in load.c */
 extern bool NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err);
+extern bool NvwalNothingAt(const char *path);
 extern bool NvwalPeekAt(NvwalRing *ring, const char *path);
 extern bool NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker);
 

@@ -14,12 +14,16 @@
 /* As far as WAL buffers of any usual size reach beyond durable */
 #define LOOK_AHEAD (64 * NVWAL_MB)
 
-/* An emulated medium has no hardware to ask about. */
+static bool
+has_hardware(const NvwalMedium *medium)
+{
+	return medium->kind != NVWAL_MEDIUM_EMULATED && medium->kind != NVWAL_MEDIUM_MEMORY;
+}
+
 NvwalShutdowns
 NvwalCountShutdowns(const NvwalMedium *medium)
 {
-	return medium->kind == NVWAL_MEDIUM_EMULATED ? (NvwalShutdowns){0}
-												 : NvwalPmem.count_shutdowns(medium->fd);
+	return has_hardware(medium) ? NvwalPmem.count_shutdowns(medium->fd) : (NvwalShutdowns){0};
 }
 
 /* Did the device have a count when the ring was claimed, and not now? */
@@ -52,7 +56,7 @@ NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)
 static bool
 has_bad_block(const NvwalMedium *medium, size_t offset, size_t length, bool about_to_load)
 {
-	return length > 0 && medium->kind != NVWAL_MEDIUM_EMULATED &&
+	return length > 0 && has_hardware(medium) &&
 		NvwalPmem.has_bad_block(medium->fd, offset, length, about_to_load);
 }
 

@@ -190,3 +190,20 @@ NvwalPeekRingAt(NvwalRing *ring, const char *path, const NvwalMarker *marker)
 	return NvwalPeekAt(ring, path) &&
 		memcmp(ring->shared->state.token, marker->token, NVWAL_TOKEN_SIZE) == 0;
 }
+
+/* Is it certain that there is no ring at "path"? */
+bool
+NvwalNothingAt(const char *path)
+{
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+	NvwalError err;
+	bool found;
+	bool blank;
+
+	if (!NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_EMULATE | NVWAL_OPEN_PEEK, &err))
+		return err.errnum == ENOENT;
+	blank = NvwalRingLoad(&ring, &found, &err) && !found;
+	NvwalMediumClose(&ring.medium);
+	return blank;
+}

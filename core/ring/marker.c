@@ -1,6 +1,6 @@
 /*
  * marker.c
- *	  The marker, and the file that takes its place when the ring is given up.
+ *	  The marker, and the files that take its place when the ring is given up.
  */
 #include "c.h"
 
@@ -12,13 +12,14 @@
 #include "port/pg_bswap.h"
 
 #define MARKER_TITLE "NVWAL MARKER "
-#define MARKER_FIRST_LINE MARKER_TITLE CppAsString2(NVWAL_MARKER_VERSION) "\n"
 #define MARKER_MAX_SIZE (MAXPGPATH + 128)
 
-static void
-marker_path(const char *wal_directory, char *path)
+/* Returns "path", which has room for MAXPGPATH bytes. */
+static char *
+path_of(const char *wal_directory, const char *name, char *path)
 {
-	snprintf(path, MAXPGPATH, "%s/%s", wal_directory, NVWAL_MARKER_FILE);
+	snprintf(path, MAXPGPATH, "%s/%s", wal_directory, name);
+	return path;
 }
 
 static bool
@@ -58,6 +59,13 @@ parse_path(const char *text, char *path)
 	return true;
 }
 
+static bool
+parse_exposure(const char **text, NvwalMarker *marker)
+{
+	marker->exposed = marker->memory && skip(text, "\nEXPOSED: yes");
+	return !marker->memory || marker->exposed || skip(text, "\nEXPOSED: no");
+}
+
 /* "path" is only for the message. */
 bool
 NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalError *err)
@@ -65,7 +73,8 @@ NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalE
 	bool known;
 
 	marker->pages_may_lead = skip(&text, MARKER_TITLE "1\n");
-	known = marker->pages_may_lead || skip(&text, MARKER_FIRST_LINE);
+	marker->memory = !marker->pages_may_lead && skip(&text, MARKER_TITLE "3\n");
+	known = marker->pages_may_lead || marker->memory || skip(&text, MARKER_TITLE "2\n");
 	if (!known && skip(&text, MARKER_TITLE) && atoi(text) > NVWAL_MARKER_VERSION)
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED,
@@ -74,8 +83,8 @@ NvwalMarkerParse(const char *text, const char *path, NvwalMarker *marker, NvwalE
 	}
 	if (known && skip(&text, "TOKEN: ") && parse_hex(&text, marker->token, NVWAL_TOKEN_SIZE) &&
 		skip(&text, "\nBACKUP LABEL: ") &&
-		parse_hex(&text, &marker->backup_label, sizeof(uint64)) && skip(&text, "\nRING: ") &&
-		parse_path(text, marker->ring_path))
+		parse_hex(&text, &marker->backup_label, sizeof(uint64)) && parse_exposure(&text, marker) &&
+		skip(&text, "\nRING: ") && parse_path(text, marker->ring_path))
 	{
 		marker->backup_label = pg_ntoh64(marker->backup_label);
 		return true;
@@ -94,7 +103,7 @@ NvwalMarkerRead(const char *wal_directory, NvwalMarker *marker, bool *found, Nvw
 	char text[MARKER_MAX_SIZE + 1];
 	ssize_t length;
 
-	marker_path(wal_directory, path);
+	path_of(wal_directory, NVWAL_MARKER_FILE, path);
 	length = NvwalReadFile(path, text, MARKER_MAX_SIZE, 0, err);
 	*found = length >= 0 || (err->errnum != ENOENT && err->errnum != ENOTDIR);
 	if (length < 0)
@@ -103,21 +112,23 @@ NvwalMarkerRead(const char *wal_directory, NvwalMarker *marker, bool *found, Nvw
 	return NvwalMarkerParse(text, path, marker, err);
 }
 
+/* This replaces any marker that is there, in one step. */
 bool
 NvwalMarkerCreate(const char *wal_directory, const NvwalMarker *marker, NvwalError *err)
 {
 	char path[MAXPGPATH];
 	char token[2 * NVWAL_TOKEN_SIZE + 1];
 	char text[MARKER_MAX_SIZE];
+	const char *exposure = marker->exposed ? "EXPOSED: yes\n" : "EXPOSED: no\n";
 	int length;
 
 	for (size_t i = 0; i < NVWAL_TOKEN_SIZE; i++)
 		snprintf(token + 2 * i, 3, "%02x", marker->token[i]);
 	length = snprintf(text, sizeof(text),
-					  MARKER_FIRST_LINE "TOKEN: %s\nBACKUP LABEL: %016" PRIx64 "\nRING: %s\n",
-					  token, marker->backup_label, marker->ring_path);
-	marker_path(wal_directory, path);
-	return NvwalCreateFile(path, text, length, err);
+					  MARKER_TITLE "%d\nTOKEN: %s\nBACKUP LABEL: %016" PRIx64 "\n%sRING: %s\n",
+					  marker->memory ? 3 : 2, token, marker->backup_label,
+					  marker->memory ? exposure : "", marker->ring_path);
+	return NvwalCreateFile(path_of(wal_directory, NVWAL_MARKER_FILE, path), text, length, err);
 }
 
 /* The marker must be gone for good before the token changes, or pg_control says "shut down". */
@@ -126,44 +137,77 @@ NvwalMarkerRemove(const char *wal_directory, NvwalError *err)
 {
 	char path[MAXPGPATH];
 
-	marker_path(wal_directory, path);
-	return NvwalRemoveFile(path, err);
+	return NvwalRemoveFile(path_of(wal_directory, NVWAL_MARKER_FILE, path), err);
 }
 
-static const char explanation[] =
-	"This directory has gone on without its ring.  Its owner removes this file when\n"
-	"it has begun a new timeline, or has caught up as a replica.\n";
-
-/* Returns "path", which has room for MAXPGPATH bytes. */
-static char *
-forgotten_path(const char *wal_directory, char *path)
+static bool
+has_file(const char *wal_directory, const char *name)
 {
-	snprintf(path, MAXPGPATH, "%s/%s", wal_directory, NVWAL_FORGOTTEN_FILE);
-	return path;
+	char path[MAXPGPATH];
+
+	return access(path_of(wal_directory, name, path), F_OK) == 0;
+}
+
+static bool
+create_file(const char *wal_directory, const char *name, const char *text, NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	return NvwalCreateFile(path_of(wal_directory, name, path), text, strlen(text), err);
+}
+
+static bool
+remove_file(const char *wal_directory, const char *name, NvwalError *err)
+{
+	char path[MAXPGPATH];
+
+	return NvwalRemoveFile(path_of(wal_directory, name, path), err);
 }
 
 bool
 NvwalHasForgotten(const char *wal_directory)
 {
-	char path[MAXPGPATH];
-
-	return access(forgotten_path(wal_directory, path), F_OK) == 0;
+	return has_file(wal_directory, NVWAL_FORGOTTEN_FILE);
 }
 
 /* This must be durable before the marker goes. */
 bool
 NvwalSetForgotten(const char *wal_directory, NvwalError *err)
 {
-	char path[MAXPGPATH];
-
-	return NvwalCreateFile(forgotten_path(wal_directory, path), explanation, strlen(explanation),
-						   err);
+	return create_file(
+		wal_directory, NVWAL_FORGOTTEN_FILE,
+		"This directory has gone on without its ring.  Its owner removes this file when\n"
+		"it has begun a new timeline, or has caught up as a replica.\n",
+		err);
 }
 
+/* The other file goes first, since nothing would remove it if it were left alone. */
 bool
 NvwalClearForgotten(const char *wal_directory, NvwalError *err)
 {
-	char path[MAXPGPATH];
+	return NvwalAllowLeading(wal_directory, err) &&
+		remove_file(wal_directory, NVWAL_FORGOTTEN_FILE, err);
+}
 
-	return NvwalRemoveFile(forgotten_path(wal_directory, path), err);
+bool
+NvwalMayLead(const char *wal_directory)
+{
+	return !has_file(wal_directory, NVWAL_MUST_NOT_LEAD_FILE);
+}
+
+/* For a directory that has forgotten.  This too must be durable before the marker goes. */
+bool
+NvwalForbidLeading(const char *wal_directory, NvwalError *err)
+{
+	return create_file(
+		wal_directory, NVWAL_MUST_NOT_LEAD_FILE,
+		"This server may lack commits that it has acknowledged.  It removes this file\n"
+		"when it has caught up with a primary.  \"nvwalctl status\" has the other ways.\n",
+		err);
+}
+
+bool
+NvwalAllowLeading(const char *wal_directory, NvwalError *err)
+{
+	return NvwalMayLead(wal_directory) || remove_file(wal_directory, NVWAL_MUST_NOT_LEAD_FILE, err);
 }

@@ -20,20 +20,58 @@
 #include "core/ring/files.h"
 #include "core/ring/persist.h"
 
-/* Open the directory in which a file could be created, or fail as its creation would. */
+#define MEMORY_HINT "Name a file on a tmpfs, such as /dev/shm; \"findmnt -t tmpfs\" lists them."
+
+static bool
+is_in_memory(int fd)
+{
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) == 0 &&
+		(fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC || fs.f_type == HUGETLBFS_MAGIC);
+}
+
+/*
+ * Open the directory in which the file could be created, or fail as its creation
+ * would.  A memory ring's folders go with a reboot, so for it that is the nearest
+ * one that is left.
+ */
 static int
-open_parent(const char *path)
+open_parent(const NvwalMedium *medium)
 {
 	char parent[MAXPGPATH];
 	struct stat st;
 
-	strlcpy(parent, path, sizeof(parent));
-	get_parent_directory(parent);
-	if (lstat(path, &st) == 0)
+	strlcpy(parent, medium->path, sizeof(parent));
+	do
+		get_parent_directory(parent);
+	while (medium->memory && strlen(parent) > 1 && lstat(parent, &st) != 0 && errno == ENOENT);
+
+	if (lstat(medium->path, &st) == 0)
 		errno = EEXIST;
 	else if (access(parent, W_OK | X_OK) == 0)
 		return open(parent, O_PATH | O_CLOEXEC);
 	return -1;
+}
+
+/* Elsewhere than in memory, a missing folder is a mistake or is not mounted. */
+static int
+create_file(const NvwalMedium *medium, int flags)
+{
+	int parent = medium->memory ? open_parent(medium) : -1;
+	char folder[MAXPGPATH];
+
+	if (medium->memory && parent < 0)
+		return -1;
+	if (medium->memory)
+	{
+		strlcpy(folder, medium->path, sizeof(folder));
+		get_parent_directory(folder);
+		if (is_in_memory(parent))
+			(void) pg_mkdir_p(folder, pg_dir_create_mode);
+		close(parent);
+	}
+	return open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
 }
 
 static bool
@@ -47,9 +85,7 @@ open_path(NvwalMedium *medium, int how, NvwalError *err)
 	if (medium->fd < 0 && errno == ENOENT && (how & NVWAL_OPEN_CREATE) && !device)
 	{
 		medium->imagined = (how & NVWAL_OPEN_REHEARSE) != 0;
-		medium->fd = medium->imagined
-			? open_parent(medium->path)
-			: open(medium->path, flags | O_CREAT | O_EXCL, pg_file_create_mode);
+		medium->fd = medium->imagined ? open_parent(medium) : create_file(medium, flags);
 		medium->created = medium->fd >= 0 && !medium->imagined;
 	}
 	if (medium->fd >= 0)
@@ -65,6 +101,8 @@ open_path(NvwalMedium *medium, int how, NvwalError *err)
 	else if (err->errnum == ENOENT && device)
 		NvwalHint(err,
 				  "\"ndctl list\" shows the DAX devices, whose numbers may change at a reboot.");
+	else if (err->errnum == ENOENT && medium->memory)
+		NvwalHint(err, MEMORY_HINT);
 	else if (err->errnum == ENOENT || err->errnum == ENOTDIR)
 		NvwalHint(err, "Check the path, and that its directory exists and is mounted.");
 	return false;
@@ -82,13 +120,22 @@ is_dax_device(const struct statx *st)
 		strcmp(last_dir_separator(subsystem), "/dax") == 0;
 }
 
+/* After a reboot, anyone may be the first to make a file in /dev/shm, and read our WAL there. */
 static bool
-is_in_memory(int fd)
+check_memory(const NvwalMedium *medium, const struct statx *st, NvwalError *err)
 {
-	struct statfs fs;
-
-	return fstatfs(fd, &fs) == 0 &&
-		(fs.f_type == TMPFS_MAGIC || fs.f_type == RAMFS_MAGIC || fs.f_type == HUGETLBFS_MAGIC);
+	if (medium->is_device || !is_in_memory(medium->fd))
+	{
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is not on a memory file system",
+				  medium->path);
+		return NvwalHint(err, MEMORY_HINT "  For persistent memory, leave out %s.",
+						 NVWAL_MEMORY_SWITCH);
+	}
+	if (medium->imagined || st->stx_uid == geteuid() || geteuid() == 0)
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" belongs to another user", medium->path);
+	return NvwalHint(err,
+					 "Choose another path, in a folder that only the server's user can write.");
 }
 
 /* Find out what we have opened, and refuse what cannot hold a ring. */
@@ -97,7 +144,8 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 {
 	struct statx st;
 
-	if (statx(medium->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &st) != 0)
+	if (statx(medium->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_UID | STATX_INO | STATX_BTIME,
+			  &st) != 0)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not stat ring \"%s\": %m", medium->path);
 
 	medium->id.inode = st.stx_ino;
@@ -113,13 +161,17 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 						 "Name a device such as /dev/dax0.0, or a file on a file system "
 						 "mounted with \"-o dax\".");
 	}
+	if (medium->memory)
+		return check_memory(medium, &st, err);
 	if (!medium->is_device && !(flags & (NVWAL_OPEN_EMULATE | NVWAL_OPEN_VOLATILE)) &&
 		is_in_memory(medium->fd))
 	{
 		NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" is in volatile memory", medium->path);
 		NvwalDetail(err, "Its file system does not survive a power cut.");
-		return NvwalHint(err, "Put the ring on persistent memory or, for a trial, use %s.",
-						 NVWAL_EMULATE_SWITCH);
+		return NvwalHint(err,
+						 "Put the ring on persistent memory or, for a trial, use %s.  For real "
+						 "data in ordinary memory, use %s.",
+						 NVWAL_EMULATE_SWITCH, NVWAL_MEMORY_SWITCH);
 	}
 	return true;
 }
@@ -176,6 +228,8 @@ map(NvwalMedium *medium, NvwalError *err)
 
 	if (medium->is_device)
 		medium->kind = NVWAL_MEDIUM_DEVDAX;
+	else if (medium->memory)
+		medium->kind = NVWAL_MEDIUM_MEMORY;
 	else if (is_pmem)
 		medium->kind = NVWAL_MEDIUM_FSDAX;
 	else
@@ -193,6 +247,7 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 	memset(medium, 0, sizeof(*medium));
 	medium->fd = -1;
 	medium->emulate = (flags & NVWAL_OPEN_EMULATE) != 0;
+	medium->memory = (flags & NVWAL_OPEN_MEMORY) != 0;
 	if (strlcpy(medium->path, path, sizeof(medium->path)) >= sizeof(medium->path))
 		return NvwalFail(err, NVWAL_ERROR_REFUSED, "ring path is longer than %d bytes",
 						 MAXPGPATH - 1);
@@ -212,6 +267,12 @@ could_not_allocate(const NvwalMedium *medium, size_t length, NvwalError *err)
 {
 	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not allocate %zu MB for ring \"%s\": %m",
 			  (size_t) (length / NVWAL_MB), medium->path);
+	if (medium->memory)
+		return NvwalHint(
+			err,
+			"Lower %s, or enlarge the file system: \"mount -o remount,size=SIZE\", or a "
+			"container's --shm-size.",
+			NVWAL_SIZE_SWITCH);
 	return NvwalHint(err, "Free some space there, or lower %s.", NVWAL_SIZE_SWITCH);
 }
 
@@ -277,7 +338,7 @@ void
 NvwalMediumAskForHugePages(const NvwalMedium *medium)
 {
 #ifdef MADV_COLLAPSE
-	if (medium->kind == NVWAL_MEDIUM_EMULATED && is_in_memory(medium->fd))
+	if (!medium->is_device && is_in_memory(medium->fd))
 		(void) madvise(medium->base, medium->length, MADV_COLLAPSE);
 #endif
 }
@@ -330,10 +391,9 @@ const char *
 NvwalMediumName(const NvwalMedium *medium)
 {
 	static const char *const names[] = {
-		[NVWAL_MEDIUM_FILE] = "file",
-		[NVWAL_MEDIUM_FSDAX] = "fsdax",
-		[NVWAL_MEDIUM_DEVDAX] = "devdax",
-		[NVWAL_MEDIUM_EMULATED] = "emulated",
+		[NVWAL_MEDIUM_FILE] = "file",	  [NVWAL_MEDIUM_FSDAX] = "fsdax",
+		[NVWAL_MEDIUM_DEVDAX] = "devdax", [NVWAL_MEDIUM_EMULATED] = "emulated",
+		[NVWAL_MEDIUM_MEMORY] = "memory",
 	};
 
 	return names[medium->kind];

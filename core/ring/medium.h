@@ -11,18 +11,21 @@
 /* For hints */
 #ifdef FRONTEND
 #define NVWAL_EMULATE_SWITCH "--nvwal-emulate"
+#define NVWAL_MEMORY_SWITCH "--nvwal-memory"
 #define NVWAL_SIZE_SWITCH "--nvwal-size"
 #else
 #define NVWAL_EMULATE_SWITCH "nvwal_emulate = on"
+#define NVWAL_MEMORY_SWITCH "nvwal_memory = on"
 #define NVWAL_SIZE_SWITCH "nvwal_size"
 #endif
 
 typedef enum NvwalMediumKind
 {
 	NVWAL_MEDIUM_FILE,	/* made durable by msync */
-	NVWAL_MEDIUM_FSDAX, /* this and the rest, by flush instructions */
+	NVWAL_MEDIUM_FSDAX, /* this and the next two, by flush instructions */
 	NVWAL_MEDIUM_DEVDAX,
 	NVWAL_MEDIUM_EMULATED, /* not persistent memory, but treated as such */
+	NVWAL_MEDIUM_MEMORY,   /* outlasts a process and not a reboot, so nothing is flushed */
 } NvwalMediumKind;
 
 typedef struct NvwalMedium
@@ -32,6 +35,7 @@ typedef struct NvwalMedium
 	NvwalFileId id;
 	bool is_device;
 	bool emulate;
+	bool memory;
 	bool created;  /* NvwalMediumOpen() made the file */
 	bool imagined; /* it only rehearsed that, and "fd" is the file's directory */
 
@@ -47,6 +51,8 @@ typedef struct NvwalMedium
 #define NVWAL_OPEN_PEEK 0x04	 /* take no lock; the caller changes nothing */
 #define NVWAL_OPEN_VOLATILE 0x08 /* let tmpfs in, as an ordinary file; for reading and draining */
 #define NVWAL_OPEN_REHEARSE 0x10 /* fail as the real thing would, but create and lock nothing */
+#define NVWAL_OPEN_MEMORY \
+	0x20 /* insist on a memory file system, and create missing folders there */
 
 extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
 extern bool NvwalMediumIsHeld(const NvwalMedium *medium);

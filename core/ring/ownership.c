@@ -57,7 +57,7 @@ NvwalOwnedElsewhere(const NvwalRing *ring, const char *data_directory)
 }
 
 /* What the header of a loaded ring shows. */
-static uint32
+static NvwalFacts
 header_facts(const NvwalRing *ring, const NvwalClaim *claim)
 {
 	const NvwalState *state = &ring->shared->state;
@@ -84,7 +84,7 @@ ring_waits_at(const char *path, const NvwalClaim *claim)
 {
 	NvwalShared shared;
 	NvwalRing ring = {.shared = &shared};
-	uint32 facts;
+	NvwalFacts facts;
 
 	if (path == NULL || !NvwalPeekRingAt(&ring, path, &claim->says.marker))
 		return false;
@@ -93,7 +93,18 @@ ring_waits_at(const char *path, const NvwalClaim *claim)
 		NvwalDecide(facts) != NVWAL_GO_FORMAT;
 }
 
-/* After an ordinary crash nothing depends on this, and no ring is opened for it. */
+static bool
+memory_is_gone(const NvwalClaim *claim)
+{
+	const NvwalMarker *marker = &claim->says.marker;
+	NvwalShared shared;
+	NvwalRing ring = {.shared = &shared};
+
+	return marker->memory && !claim->still_open && NvwalNothingAt(marker->ring_path) &&
+		(claim->ring_path == NULL || !NvwalPeekRingAt(&ring, claim->ring_path, marker));
+}
+
+/* After an ordinary crash on persistent memory, no ring is opened for this. */
 static void
 look_for_marked_ring(NvwalClaim *claim)
 {
@@ -104,7 +115,8 @@ look_for_marked_ring(NvwalClaim *claim)
 		claim->says.ring_elsewhere = ring_waits_at(marked, claim);
 	claim->facts |=
 		FACT(RING_WAITS,
-			 claim->says.ring_elsewhere || (in_doubt && ring_waits_at(claim->ring_path, claim)));
+			 claim->says.ring_elsewhere || (in_doubt && ring_waits_at(claim->ring_path, claim))) |
+		FACT(MEMORY_GONE, memory_is_gone(claim)) | FACT(EXPOSED, claim->says.marker.exposed);
 }
 
 static bool
@@ -144,6 +156,7 @@ examine_data_directory(NvwalClaim *claim, NvwalError *err)
 	claim->facts |= FACT(WAL_MISSING, contents == 0) | FACT(WAL_EMPTY, contents < 4) |
 		FACT(FETCHES_WAL,
 			 has_file(claim, STANDBY_SIGNAL_FILE) || has_file(claim, RECOVERY_SIGNAL_FILE)) |
+		FACT(MUST_NOT_LEAD, !NvwalMayLead(claim->segments->directory)) |
 		FACT(SHUT_DOWN, state == DB_SHUTDOWNED || state == DB_SHUTDOWNED_IN_RECOVERY);
 	return hash_backup_label(claim->data_directory, &claim->says.backup_label, err);
 }
@@ -166,10 +179,13 @@ NvwalExamineDirectory(NvwalClaim *claim, NvwalError *err)
 	says->restored = says->backup_label != 0 &&
 		!(found && readable && says->marker.backup_label == says->backup_label);
 	claim->facts |= FACT(MARKED, found && readable) | FACT(MARKER_DAMAGED, !readable) |
-		FACT(NEW_LABEL, says->restored);
+		FACT(NEW_LABEL, says->restored) |
+		FACT(FOLLOWS, claim->control == NULL || has_file(claim, STANDBY_SIGNAL_FILE));
 	if (claim->facts & NVWAL_FACT_MARKED)
 		look_for_marked_ring(claim);
-	says->needs_ring = NvwalMarkerCounts(claim->facts);
+	says->needs_ring = NvwalNeedsRing(claim->facts);
+	says->memory_gone = NvwalMarkerCounts(claim->facts) && (claim->facts & NVWAL_FACT_MEMORY_GONE);
+	says->forgets = says->memory_gone && says->marker.exposed && !says->needs_ring;
 	says->stale_marker = found && !says->needs_ring;
 	claim->facts |= FACT(NEEDS_RING, says->needs_ring);
 
@@ -298,7 +314,7 @@ is_sound(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 }
 
 /* How a loaded ring stands with a directory that needs one. */
-static uint32
+static NvwalFacts
 resumption_facts(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 {
 	const NvwalState *state = &ring->shared->state;
@@ -313,10 +329,10 @@ resumption_facts(const NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 }
 
 /* Open and load the ring.  Where a fact comes from a failure, "err" is left with its cause. */
-static uint32
+static NvwalFacts
 ring_facts(NvwalRing *ring, NvwalClaim *claim, int open_flags, NvwalError *err)
 {
-	uint32 facts;
+	NvwalFacts facts;
 	bool found;
 
 	if (claim->ring_path == NULL)
@@ -360,6 +376,8 @@ NvwalJudgeRing(NvwalRing *ring, NvwalClaim *claim, int open_flags, NvwalError *e
 		open_flags &= ~NVWAL_OPEN_CREATE;
 	if (claim->emulate)
 		open_flags |= NVWAL_OPEN_EMULATE;
+	if (claim->memory)
+		open_flags |= NVWAL_OPEN_MEMORY;
 	claim->facts |= ring_facts(ring, claim, open_flags, err);
 
 	verdict = NvwalDecide(claim->facts);

@@ -24,8 +24,10 @@ typedef struct NvwalDirectory
 {
 	uint64 backup_label; /* hash of its backup_label, or 0 */
 	bool restored;		 /* that label is new, so any marker is someone else's */
-	bool needs_ring;	 /* it has a marker of its own */
+	bool needs_ring;	 /* see NvwalNeedsRing() */
 	bool stale_marker;	 /* it has one that means nothing */
+	bool memory_gone;	 /* its own marker is that of a memory ring, which is no more */
+	bool forgets;		 /* and it was exposed, but goes on */
 	bool ring_elsewhere; /* its ring waits where the marker says, and not where we look */
 	NvwalMarker marker;
 } NvwalDirectory;
@@ -41,8 +43,10 @@ typedef struct NvwalClaim
 	uint64 system_identifier; /* 0 if any will do */
 	uint64 capacity;		  /* 0 for that of the ring that is there, or the default */
 	bool emulate;
+	bool memory;
+	bool still_open;   /* the caller has kept the ring open since before a crash */
 	bool drains_later; /* the caller will call NvwalFinishClaim() if need be */
-	uint32 facts;	   /* the caller starts it off with what only it knows */
+	NvwalFacts facts;  /* the caller starts it off with what only it knows */
 
 	/* NvwalCheckWal(), or NULL to leave the WAL unread: that work grows with the ring. */
 	bool (*check_wal)(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr *intact_end,

@@ -6,7 +6,8 @@
  * durable once it has been flushed, or made by NvwalCopy(), and the same process
  * has then called NvwalFence().  It may become durable sooner.
  *
- * They fail only on an ordinary file, where flushing is msync.
+ * They fail only on an ordinary file, where flushing is msync.  In a memory ring
+ * a store is as durable as it will get once it is made, so they only keep order.
  */
 #ifndef NVWAL_PERSIST_H
 #define NVWAL_PERSIST_H
@@ -49,6 +50,8 @@ extern PGDLLIMPORT NvwalPmemOps NvwalPmem;
 static inline bool
 NvwalFlush(const NvwalMedium *medium, const void *address, size_t length, NvwalError *err)
 {
+	if (medium->kind == NVWAL_MEDIUM_MEMORY)
+		return true;
 	if (medium->kind != NVWAL_MEDIUM_FILE)
 		NvwalPmem.flush_lines(address, length);
 	else if (NvwalPmem.sync_pages(address, length) != 0)
@@ -60,7 +63,7 @@ static inline bool
 NvwalCopy(const NvwalMedium *medium, void *destination, const void *source, size_t length,
 		  NvwalError *err)
 {
-	if (medium->kind == NVWAL_MEDIUM_FILE)
+	if (medium->kind == NVWAL_MEDIUM_FILE || medium->kind == NVWAL_MEDIUM_MEMORY)
 		return NvwalFlush(medium, memcpy(destination, source, length), length, err);
 
 	NvwalPmem.copy_lines(destination, source, length);
@@ -70,7 +73,9 @@ NvwalCopy(const NvwalMedium *medium, void *destination, const void *source, size
 static inline void
 NvwalFence(const NvwalMedium *medium)
 {
-	if (medium->kind != NVWAL_MEDIUM_FILE)
+	if (medium->kind == NVWAL_MEDIUM_MEMORY)
+		__atomic_thread_fence(__ATOMIC_RELEASE);
+	else if (medium->kind != NVWAL_MEDIUM_FILE)
 		NvwalPmem.fence();
 }
 

@@ -32,6 +32,7 @@ static const char *const own_files[] = {
 	"recovery.signal", "standby.signal", "tablespace_map", "tablespace_map.old",
 	"pg_wal/RECOVERYHISTORY", "pg_wal/RECOVERYXLOG", "pg_wal/xlogtemp.*", "pg_wal/0000[0-9A-F]*",
 	("pg_wal/" NVWAL_MARKER_FILE "*"), ("pg_wal/" NVWAL_FORGOTTEN_FILE "*"),
+	("pg_wal/" NVWAL_MUST_NOT_LEAD_FILE "*"),
 	(PG_TEMP_FILE_PREFIX "*"), ("*/" PG_TEMP_FILE_PREFIX "*"),
 };
 /* clang-format on */

@@ -103,8 +103,35 @@ point_to_ring(const NvwalClaim *claim, NvwalError *err)
 }
 
 static void
+word_forgotten(const NvwalClaim *claim, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_REFUSED,
+			  "memory ring \"%s\" has gone, and may have held acknowledged commits",
+			  claim->says.marker.ring_path);
+	if (claim->facts & NVWAL_FACT_FOLLOWS)
+	{
+		NvwalDetail(err, "What it acknowledged in its last drain interval may be on no disk here.");
+		NvwalHint(err, "Start it.  It catches up from its primary by itself.");
+		return;
+	}
+	NvwalDetail(err,
+				"The commits with synchronous_commit = remote_write of its last "
+				"nvwal_drain_interval may be on no disk here, so this server must not lead.  A "
+				"synchronous standby has them, unless it has lost its memory too.");
+	NvwalHint(err,
+			  "Promote a standby and run \"nvwalctl rejoin\" here, or fetch the commits with "
+			  "\"nvwalctl refill\".  If every copy is lost, \"nvwalctl refill --force\" or "
+			  "\"nvwalctl discard -D DIR --force\" goes on without them.");
+}
+
+static void
 word_missing(const NvwalClaim *claim, NvwalError *err)
 {
+	if (claim->says.memory_gone)
+	{
+		word_forgotten(claim, err);
+		return;
+	}
 	if (claim->ring_path == NULL)
 		NvwalFail(err, NVWAL_ERROR_REFUSED,
 				  "nvwal_path is empty, but this data directory needs its ring");
@@ -232,6 +259,10 @@ NvwalWordRefusal(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *
 		case NVWAL_REFUSE_LABEL:
 			word_label(claim, err);
 			break;
+		case NVWAL_REFUSE_TO_LEAD:
+			NvwalFail(err, NVWAL_ERROR_REFUSED, "this server may start only as a standby");
+			NvwalDetail(err, NVWAL_MUST_NOT_LEAD_DETAIL);
+			return NvwalHint(err, NVWAL_MUST_NOT_LEAD_HINT);
 		case NVWAL_REFUSE_NO_PATH:
 		case NVWAL_REFUSE_MISSING:
 			word_missing(claim, err);

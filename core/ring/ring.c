@@ -7,17 +7,6 @@
 #include "core/ring/persist.h"
 #include "core/ring/ring.h"
 
-static void
-raise_to(XLogRecPtr *position, XLogRecPtr target)
-{
-	XLogRecPtr seen = __atomic_load_n(position, __ATOMIC_RELAXED);
-
-	while (seen < target &&
-		   !__atomic_compare_exchange_n(position, &seen, target, true, __ATOMIC_SEQ_CST,
-										__ATOMIC_RELAXED))
-		;
-}
-
 /* Store WAL, all of it below NvwalRingLimit(), for NvwalRingAdvance(). */
 bool
 NvwalRingCopyIn(const NvwalRing *ring, XLogRecPtr start, const char *source, size_t length,
@@ -69,12 +58,12 @@ NvwalRingAdvance(const NvwalRing *ring, XLogRecPtr durable, NvwalError *err)
 	XLogRecPtr *position = &NvwalRingHeader(ring)->durable;
 
 	NvwalFence(&ring->medium);
-	raise_to(position, durable);
+	NvwalRaise(position, durable);
 
 	/* Even if someone else has raised it further: they may not have flushed it yet. */
 	if (!NvwalPersist(&ring->medium, position, sizeof(*position), err))
 		return false;
-	raise_to(&ring->shared->durable, durable);
+	NvwalRaise(&ring->shared->durable, durable);
 	return true;
 }
 

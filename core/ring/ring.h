@@ -91,6 +91,24 @@ NvwalRingTimeline(const NvwalRing *ring)
 	return __atomic_load_n(&ring->shared->timeline, __ATOMIC_ACQUIRE);
 }
 
+static inline bool
+NvwalRingIsMemory(const NvwalRing *ring)
+{
+	return ring->medium.kind == NVWAL_MEDIUM_MEMORY;
+}
+
+/* Raise a word that others may be raising too. */
+static inline void
+NvwalRaise(uint64 *word, uint64 target)
+{
+	uint64 seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+
+	while (
+		seen < target &&
+		!__atomic_compare_exchange_n(word, &seen, target, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+		;
+}
+
 /*
  * WAL may be stored below this position.  It is a page boundary, so a writer
  * may touch the whole of any page that it may touch at all.

@@ -11,8 +11,8 @@
 
 typedef struct Rule
 {
-	uint32 all;	 /* it applies if these facts hold */
-	uint32 none; /* and none of these */
+	NvwalFacts all;	 /* it applies if these facts hold */
+	NvwalFacts none; /* and none of these */
 	NvwalVerdict verdict;
 } Rule;
 
@@ -29,6 +29,7 @@ static const Rule rules[] = {
 	{F(MARKER_DAMAGED),							F(NEW_LABEL) | F(SHUT_DOWN), NVWAL_REFUSE_MARKER},
 	/* A restore in place looks the same as a label that was put there by hand. */
 	{F(NEW_LABEL) | F(RING_WAITS),				0,							NVWAL_REFUSE_LABEL},
+	{F(STARTS) | F(MUST_NOT_LEAD),				F(FOLLOWS),					NVWAL_REFUSE_TO_LEAD},
 	{F(NO_PATH) | F(NEEDS_RING),				0,							NVWAL_REFUSE_NO_PATH},
 	{F(NO_PATH),								0,							NVWAL_GO_WITHOUT},
 
@@ -83,15 +84,29 @@ static const Rule rules[] = {
  * a start is complete, and again at the checkpoint that ends recovery.
  */
 bool
-NvwalMarkerCounts(uint32 facts)
+NvwalMarkerCounts(NvwalFacts facts)
 {
 	return (facts & F(MARKED)) && !(facts & F(NEW_LABEL)) &&
 		(!(facts & F(SHUT_DOWN)) || (facts & F(RING_WAITS)));
 }
 
+/*
+ * A directory needs the ring that its own marker names, unless that was in memory and
+ * has gone, as at a reboot.  If its owner was not exposed, nobody can miss what it
+ * held.  If it was, it may go on only to follow, and will then have forgotten.
+ */
+bool
+NvwalNeedsRing(NvwalFacts facts)
+{
+	bool starts_to_follow = (facts & F(STARTS)) && (facts & F(FOLLOWS));
+
+	return NvwalMarkerCounts(facts) &&
+		(!(facts & F(MEMORY_GONE)) || ((facts & F(EXPOSED)) && !starts_to_follow));
+}
+
 /* Given only the facts of a directory, this refuses only what no ring could put right. */
 NvwalVerdict
-NvwalDecide(uint32 facts)
+NvwalDecide(NvwalFacts facts)
 {
 	const Rule *rule = rules;
 

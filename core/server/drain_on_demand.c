@@ -15,8 +15,11 @@
 #include "core/ring/records.h"
 #include "core/server/server.h"
 #include "miscadmin.h"
+#include "replication/walreceiver.h"
+#include "replication/walsender.h"
 #include "storage/lwlock.h"
 #include "storage/pmsignal.h"
+#include "storage/proc.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -37,6 +40,51 @@ drain_step(NvwalError *err)
 	return NvwalNoteDrain(NvwalDrainStep(&NvwalServerRing, &segments, err), err);
 }
 
+/* Those who wait for a memory ring's WAL to be flushed wait for the drain. */
+static void
+announce_drain(void)
+{
+	ProcNumber receiver = *(volatile ProcNumber *) &WalRcv->procno;
+
+	if (receiver != INVALID_PROC_NUMBER)
+		SetLatch(&GetPGProcByNumber(receiver)->procLatch);
+	else
+		WalSndWakeup(true, true);
+}
+
+/* Drain up to "upto", which is durable.  Returns false at the first failure. */
+static bool
+drain_to(XLogRecPtr upto, NvwalError *err)
+{
+	const NvwalRing *ring = &NvwalServerRing;
+	bool ok = true;
+
+	if (NvwalMemory)
+		NvwalRaise(&NvwalCtl->draining, upto);
+
+	/* Meanwhile the ring may be rebased, which drains it, to a lower position. */
+	while (ok && NvwalRingDrained(ring) < Min(upto, NvwalRingDurable(ring)))
+	{
+		if (!LWLockAcquireOrWait(NvwalDrainLock, LW_EXCLUSIVE))
+			continue;
+		ok = NvwalRingDrained(ring) >= upto || drain_step(err);
+		LWLockRelease(NvwalDrainLock);
+		if (ok && NvwalMemory)
+			announce_drain();
+	}
+	return ok;
+}
+
+/* For those who can go on without the drain, and leave it to the drainer to report a failure. */
+void
+NvwalTryToDrain(void)
+{
+	NvwalError err;
+
+	if (!drain_to(NvwalRingDurable(&NvwalServerRing), &err) && err.kind == NVWAL_ERROR_SYNC)
+		NvwalThrow(&err);
+}
+
 /*
  * Make sure that pg_wal has whatever durable WAL the ring holds below "upto".
  * NvwalFailOrWait() has what happens if that cannot be done.
@@ -44,28 +92,14 @@ drain_step(NvwalError *err)
 void
 NvwalDrainWAL(XLogRecPtr upto)
 {
-	const NvwalRing *ring = &NvwalServerRing;
 	XLogRecPtr durable;
 	NvwalError err;
-	int failures = 0;
 
 	if (!NvwalNeedsDrain(upto))
 		return;
-	durable = NvwalRingDurable(ring);
-	upto = Min(upto, durable);
-
-	/* Meanwhile the ring may be rebased, which drains it, to a lower position. */
-	while (NvwalRingDrained(ring) < Min(upto, NvwalRingDurable(ring)))
-	{
-		bool ok;
-
-		if (!LWLockAcquireOrWait(NvwalDrainLock, LW_EXCLUSIVE))
-			continue;
-		ok = NvwalRingDrained(ring) >= upto || drain_step(&err);
-		LWLockRelease(NvwalDrainLock);
-		if (!ok)
-			NvwalFailOrWait(&err, failures++ == 0);
-	}
+	durable = NvwalRingDurable(&NvwalServerRing);
+	for (bool first = true; !drain_to(Min(upto, durable), &err); first = false)
+		NvwalFailOrWait(&err, first);
 }
 
 /* Drain a ring that nobody is writing to.  The caller holds NvwalDrainLock. */
@@ -170,6 +204,7 @@ NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over
 		!NvwalRebase(ring, &segments, timeline, position, primary, &err))
 		NvwalThrow(&err);
 	NvwalCtl->own_since = over_rdma ? PG_UINT64_MAX : position;
+	NvwalCtl->draining = position;
 	LWLockRelease(NvwalDrainLock);
 }
 
@@ -179,6 +214,7 @@ NvwalBeginInserting(TimeLineID timeline, XLogRecPtr position)
 {
 	if (NvwalEnabled)
 		NvwalRebaseWAL(timeline, position, true, false);
+	NvwalExplainSlowCommits();
 }
 
 /*

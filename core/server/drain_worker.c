@@ -5,7 +5,10 @@
  * It is a background worker because the WAL writer does not run in recovery,
  * and should not wait for a disk while asynchronous commits wait for it.  It
  * drains whenever the WAL has grown by one stride, and otherwise once a second.
- * Each time it also looks whether the ring is still there.
+ * At least once a second it also looks whether the ring is still there.
+ *
+ * A memory ring's WAL is on no disk, so there it drains any WAL at all, after
+ * letting it gather for half of nvwal_drain_interval.  The other half is the disk's.
  */
 #include "postgres.h"
 
@@ -26,6 +29,7 @@
 #include "utils/wait_event.h"
 
 #define DRAIN_INTERVAL_MS 1000
+#define WATCH_GAP_USEC 100000
 #define MAX_STRIDE (4 * NVWAL_MB)
 
 /* After an error, such as a full disk, the worker exits and is started again. */
@@ -50,12 +54,35 @@ NvwalDrainerRegister(void)
 	/* Only the logical replication launcher is registered before us. */
 	if (max_worker_processes > (max_logical_replication_workers > 0 ? 1 : 0))
 		RegisterBackgroundWorker(&worker);
+	else if (nvwal_memory)
+		ereport(FATAL, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("nvwal_memory needs a background worker slot for the nvwal drainer"),
+				errhint("Raise \"max_worker_processes\"."));
 	else
 		ereport(
 			LOG, errmsg("there is no background worker slot for the nvwal drainer"),
 			errdetail(
 				"Commits will wait whenever the ring is full, archiving may lag, and it will go unnoticed if the ring is deleted."),
 			errhint("Raise \"max_worker_processes\"."));
+}
+
+/* Returns false if there is none. */
+static bool
+wake_drainer(void)
+{
+	ProcNumber drainer = *(volatile ProcNumber *) &NvwalCtl->drainer;
+
+	if (drainer != INVALID_PROC_NUMBER)
+		SetLatch(&GetPGProcByNumber(drainer)->procLatch);
+	return drainer != INVALID_PROC_NUMBER;
+}
+
+/* Have a memory ring drained at once.  Returns false if there is no drainer to do it. */
+bool
+NvwalDrainerHurry(void)
+{
+	__atomic_store_n(&NvwalCtl->drainer_hurried, true, __ATOMIC_SEQ_CST);
+	return wake_drainer();
 }
 
 /*
@@ -66,17 +93,66 @@ void
 NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable)
 {
 	static uint64 stride = 0;
-	ProcNumber drainer;
 
 	if (stride == 0)
 		stride = pg_prevpower2_64(
 			Min(NvwalServerRing.capacity / 4, Min(MAX_STRIDE, (uint64) wal_segment_size)));
-	if ((old_durable ^ new_durable) < stride)
-		return;
+	if ((old_durable ^ new_durable) >= stride)
+		(void) NvwalDrainerHurry();
+	else if (__atomic_load_n(&NvwalCtl->drainer_idle, __ATOMIC_SEQ_CST) &&
+			 __atomic_exchange_n(&NvwalCtl->drainer_idle, false, __ATOMIC_SEQ_CST))
+		(void) wake_drainer();
+}
 
-	drainer = *(volatile ProcNumber *) &NvwalCtl->drainer;
-	if (drainer != INVALID_PROC_NUMBER)
-		SetLatch(&GetPGProcByNumber(drainer)->procLatch);
+static void
+sleep_for(long timeout_ms)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
+					 WAIT_EVENT_NVWAL_DRAINER_MAIN);
+	ResetLatch(MyLatch);
+}
+
+static bool
+is_all_drained(void)
+{
+	return NvwalRingDrained(&NvwalServerRing) >=
+		__atomic_load_n(&NvwalCtl->ring.durable, __ATOMIC_SEQ_CST);
+}
+
+static bool
+is_called_for(void)
+{
+	return __atomic_load_n(&NvwalCtl->drainer_hurried, __ATOMIC_SEQ_CST) || ConfigReloadPending ||
+		ShutdownRequestPending;
+}
+
+/*
+ * Wait until a memory ring's next drain is due.  The last one began at "began".
+ * We say that we are idle before we look for WAL, and writers look after they have
+ * added it.  A busy ring thus costs them no wake-up.
+ */
+static void
+wait_for_memory_ring(int64 began, long idle_ms)
+{
+	int64 left;
+
+	__atomic_store_n(&NvwalCtl->drainer_idle, true, __ATOMIC_SEQ_CST);
+	if (is_all_drained() && !is_called_for())
+	{
+		sleep_for(idle_ms);
+		began = NvwalClock();
+	}
+	__atomic_store_n(&NvwalCtl->drainer_idle, false, __ATOMIC_SEQ_CST);
+
+	/* A long interval must not keep us from noticing that a peer is lost. */
+	while (!is_all_drained() && !is_called_for() &&
+		   (left = nvwal_drain_interval / 2 - (NvwalClock() - began) / 1000) > 0)
+	{
+		sleep_for(Min(left, NVWAL_PEER_CHECK));
+		if (left > NVWAL_PEER_CHECK)
+			(void) NvwalTendExposure();
+	}
+	__atomic_store_n(&NvwalCtl->drainer_hurried, false, __ATOMIC_SEQ_CST);
 }
 
 static void
@@ -88,6 +164,8 @@ withdraw(int code, Datum arg)
 void
 NvwalDrainerMain(Datum arg)
 {
+	int64 watched = 0;
+
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
@@ -104,21 +182,26 @@ NvwalDrainerMain(Datum arg)
 
 	while (!ShutdownRequestPending)
 	{
+		int64 began = NvwalClock();
+
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
-		if (!NvwalCtl->claiming)
+		if (!NvwalCtl->claiming && began - watched >= WATCH_GAP_USEC)
 		{
 			NvwalWatchRing();
-			NvwalDrainWAL(PG_UINT64_MAX);
+			watched = began;
 		}
+		if (!NvwalCtl->claiming)
+			NvwalDrainWAL(PG_UINT64_MAX);
 		pgstat_report_wal(false);
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 DRAIN_INTERVAL_MS, WAIT_EVENT_NVWAL_DRAINER_MAIN);
-		ResetLatch(MyLatch);
+		if (NvwalMemory && !NvwalCtl->claiming)
+			wait_for_memory_ring(began, NvwalTendExposure() ? NVWAL_PEER_CHECK : DRAIN_INTERVAL_MS);
+		else
+			sleep_for(NvwalMemory ? NVWAL_PEER_CHECK : DRAIN_INTERVAL_MS);
 	}
 
 	/* A worker that exits with 0 is never started again. */

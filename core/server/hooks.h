@@ -31,6 +31,7 @@
 /* core/server/startup.c */
 extern PGDLLIMPORT bool NvwalEnabled; /* there is a ring */
 extern PGDLLIMPORT bool NvwalDirect;  /* and the WAL buffers are its pages */
+extern PGDLLIMPORT bool NvwalMemory;  /* it is in ordinary memory */
 
 extern Size NvwalShmemSize(void); /* this and the next also without a ring */
 extern void NvwalShmemInit(void);
@@ -43,6 +44,14 @@ extern char *NvwalPlaceBuffers(char *usual, Size size);
 extern char *NvwalPage(XLogRecPtr position);
 extern XLogRecPtr NvwalDisplacedBy(XLogRecPtr page);
 extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
+
+/* core/server/memory.c; also without a ring */
+extern bool NvwalCommitToRing(XLogRecPtr commit);
+extern void NvwalBeforeAcknowledging(void);
+extern bool NvwalFlushConcernsSenders(void);
+extern XLogRecPtr NvwalSendable(XLogRecPtr sent);
+extern XLogRecPtr NvwalAdvertisedEnd(XLogRecPtr sendable);
+extern XLogRecPtr NvwalReportedFlush(void);
 
 /* core/server/drain_on_demand.c */
 extern bool NvwalNeedsDrain(XLogRecPtr upto);
@@ -60,7 +69,8 @@ extern bool NvwalMayHintDead(Buffer buffer);					  /* true without one */
 extern void NvwalBeforePageWrite(Buffer buffer);
 extern void NvwalBeforeRedo(XLogReaderState *record);
 
-/* core/server/recovery.c; the first three also without a ring */
+/* core/server/recovery.c; the first four also without a ring */
+extern bool NvwalCheckMayLead(int elevel);
 extern void NvwalCheckSingleUser(DBState state);
 extern bool NvwalMustFork(TimeLineID timeline, XLogRecPtr end, char **reason);
 extern void NvwalNothingForgotten(void);
@@ -98,9 +108,13 @@ extern void NvwalReceiverReply(const NvwalReply *reply);
 extern void NvwalReceiverEnd(bool started);
 extern XLogRecPtr NvwalReceiverStore(const char *data, Size length, XLogRecPtr start);
 
+/* walrecv/acknowledge.c; also without a ring */
+extern XLogRecPtr NvwalReceiverFlushed(XLogRecPtr written);
+
 /* walrecv/received.c; the first also without a ring */
 extern XLogRecPtr NvwalLastReceived(void);
 extern void NvwalAwaitReceived(XLogRecPtr position);
+extern void NvwalPublishReceived(void);
 
 /* rdma/server/commands.c; also without a ring */
 extern bool NvwalRdmaCommand(const char *command);
@@ -112,6 +126,7 @@ extern bool NvwalSenderCheckMessage(const StringInfoData *message);
 extern bool NvwalSenderNextReply(StringInfo message);
 extern bool NvwalSenderMustWait(XLogRecPtr sent, XLogRecPtr available, bool timeline_ends);
 extern bool NvwalSenderIsWaiting(void);
+extern bool NvwalSenderMustPing(void);
 extern XLogRecPtr NvwalSenderLimit(void);
 extern char *NvwalSenderPlace(const StringInfoData *message, Size length);
 extern void NvwalSenderPut(const StringInfoData *message);

@@ -72,7 +72,10 @@ NvwalLeaveStream(void)
 	if (!NvwalEnabled)
 		return;
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
-	stranded = !NvwalDrainEverything(&err) || !NvwalRingDeactivate(ring, &err);
+	stranded = !NvwalDrainEverything(&err);
+	if (!stranded && NvwalMemory && NvwalRingTimeline(ring) != 0)
+		NvwalPublishReceived();
+	stranded = stranded || !NvwalRingDeactivate(ring, &err);
 	LWLockRelease(NvwalDrainLock);
 
 	if (stranded && err.kind == NVWAL_ERROR_SYNC)
@@ -107,6 +110,18 @@ NvwalMayPromote(void)
  * same timeline would corrupt it in silence, so we go on on a new timeline.
  * core/ring/marker.h has the file that says so.
  */
+
+/* Report it at this level, if the server must not be promoted or end its recovery. */
+bool
+NvwalCheckMayLead(int elevel)
+{
+	if (NvwalMayLead(XLOGDIR))
+		return true;
+	ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot promote a standby that may lack acknowledged commits"),
+			errdetail(NVWAL_MUST_NOT_LEAD_DETAIL), errhint(NVWAL_MUST_NOT_LEAD_HINT));
+	return false;
+}
 
 /*
  * pg_rewind and Patroni recover a crashed primary in single-user mode, after a

@@ -32,6 +32,17 @@ typedef struct NvwalCtlData
 	/* The ring has held the WAL from here on, and only we write it; under NvwalDrainLock */
 	XLogRecPtr own_since;
 
+	/* For a memory ring.  The words are used with the compiler's atomics, as the ring's are. */
+	XLogRecPtr offered;		/* commits at remote_write wait for the standbys to get this far */
+	XLogRecPtr draining;	/* someone here has drained this far, or is at it */
+	uint64 last_heard;		/* from a peer, by NvwalClock(); 0 when one has just been lost */
+	volatile uint32 pings;	/* each step asks the streams for one */
+	bool exposed;			/* undrained WAL may be sent or acknowledged */
+	bool marker_exposed;	/* the marker may say so; under NvwalDrainLock */
+	bool peer_acknowledges; /* by RDMA's direct write, which we cannot hold back */
+	bool drainer_idle;		/* it must be woken for any new WAL */
+	bool drainer_hurried;	/* it is not to let WAL gather */
+
 	/* Fixed at start-up */
 	uint64 backup_label;
 	NvwalSeam high_water;
@@ -50,6 +61,18 @@ NvwalRingIsMissing(void)
 /* primary.c */
 extern void NvwalUnmapBuffers(void);
 
+/* memory.c */
+extern void NvwalExplainSlowCommits(void);
+
+/* exposure.c */
+extern bool NvwalIsExposed(void);
+extern bool NvwalExpose(void);
+extern void NvwalHeardFromPeer(void);
+extern void NvwalPeerLost(void);
+extern bool NvwalPeerIsLost(void);
+extern bool NvwalPingIsDue(void);
+extern bool NvwalTendExposure(void);
+
 /* interlocks.c */
 extern Size NvwalHintsShmemSize(void);
 extern void NvwalHintsShmemInit(void);
@@ -65,6 +88,7 @@ extern bool NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError 
 extern void NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary);
 
 /* drain_on_demand.c */
+extern void NvwalTryToDrain(void);
 extern bool NvwalDrainEverything(NvwalError *err);
 extern void NvwalRebaseWAL(TimeLineID timeline, XLogRecPtr position, bool primary, bool over_rdma);
 extern bool NvwalNoteDrain(bool ok, const NvwalError *err);
@@ -80,6 +104,7 @@ extern void NvwalCloseChangedRing(void);
 
 /* drain_worker.c */
 extern void NvwalDrainerNudge(XLogRecPtr old_durable, XLogRecPtr new_durable);
+extern bool NvwalDrainerHurry(void);
 
 /* waits.c */
 extern bool NvwalPollAs(uint32 wait_event, NvwalPace *pace, NvwalHasNews has_news, void *argument);

@@ -10,6 +10,8 @@ char *nvwal_path;
 int nvwal_size = NVWAL_DEFAULT_SIZE_MB;
 int nvwal_insert_mode = NVWAL_INSERT_STAGED;
 bool nvwal_emulate = false;
+bool nvwal_memory = false;
+int nvwal_drain_interval = NVWAL_DEFAULT_DRAIN_INTERVAL;
 int nvwal_poll_limit = NVWAL_DEFAULT_POLL_LIMIT;
 int nvwal_transport = NVWAL_TRANSPORT_TCP;
 bool nvwal_rdma_direct_write = false;

@@ -5,7 +5,7 @@
 #ifndef NVWAL_SETTINGS_H
 #define NVWAL_SETTINGS_H
 
-#include "core/ring/format.h"
+#include "core/ring/window.h"
 #include "core/transport/pace.h"
 #include "core/transport/transport.h"
 #include "utils/guc.h"
@@ -20,6 +20,8 @@ extern PGDLLIMPORT char *nvwal_path;
 extern PGDLLIMPORT int nvwal_size;
 extern PGDLLIMPORT int nvwal_insert_mode;
 extern PGDLLIMPORT bool nvwal_emulate;
+extern PGDLLIMPORT bool nvwal_memory;
+extern PGDLLIMPORT int nvwal_drain_interval;
 extern PGDLLIMPORT int nvwal_poll_limit;
 extern PGDLLIMPORT int nvwal_transport;
 extern PGDLLIMPORT bool nvwal_rdma_direct_write;
@@ -45,6 +47,12 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 		&nvwal_emulate, false \
 	}, \
 	{ \
+		{"nvwal_memory", PGC_POSTMASTER, WAL_SETTINGS, \
+			gettext_noop("Keeps the ring in ordinary memory, where only commits at remote_write rely on it."), \
+			gettext_noop("If a server and its synchronous standbys lose power at once, the last such commits are lost.")}, \
+		&nvwal_memory, false \
+	}, \
+	{ \
 		{"nvwal_rdma_direct_write", PGC_POSTMASTER, REPLICATION_STANDBY, \
 			gettext_noop("Lets the sending server count WAL as durable here once it has flushed it over RDMA."), \
 			gettext_noop("Safe only where such a flush reaches persistent memory, past the CPU's caches.")}, \
@@ -56,6 +64,12 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 		{"nvwal_size", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets how much WAL the ring holds."), NULL, GUC_UNIT_MB}, \
 		&nvwal_size, NVWAL_DEFAULT_SIZE_MB, NVWAL_MIN_SIZE_MB, NVWAL_MAX_SIZE_MB \
+	}, \
+	{ \
+		{"nvwal_drain_interval", PGC_SIGHUP, WAL_SETTINGS, \
+			gettext_noop("Sets how long a memory ring may keep acknowledged WAL from the disk."), \
+			gettext_noop("If the drain takes longer, commits wait for it."), GUC_UNIT_MS}, \
+		&nvwal_drain_interval, NVWAL_DEFAULT_DRAIN_INTERVAL, 1, NVWAL_MAX_DRAIN_INTERVAL \
 	}, \
 	{ \
 		{"nvwal_poll_limit", PGC_SIGHUP, WAL_SETTINGS, \
@@ -73,8 +87,10 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	}
 
 #define NVWAL_STRING_SETTINGS \
+	NVWAL_MISSPELT("drain_interval"), \
 	NVWAL_MISSPELT("emulate"), \
 	NVWAL_MISSPELT("insert_mode"), \
+	NVWAL_MISSPELT("memory"), \
 	NVWAL_MISSPELT("path"), \
 	NVWAL_MISSPELT("poll_limit"), \
 	NVWAL_MISSPELT("rdma_direct_write"), \

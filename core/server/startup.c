@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "common/controldata_utils.h"
 #include "core/ring/drain.h"
 #include "core/ring/header.h"
@@ -30,6 +31,7 @@
 
 bool NvwalEnabled = false;
 bool NvwalDirect = false;
+bool NvwalMemory = false;
 NvwalRing NvwalServerRing;
 NvwalCtlData *NvwalCtl = NULL;
 
@@ -149,6 +151,7 @@ begin_using_ring(void)
 		on_proc_exit(detach_at_exit, 0);
 	NvwalEnabled = true;
 	NvwalDirect = nvwal_insert_mode == NVWAL_INSERT_DIRECT;
+	NvwalMemory = nvwal_memory;
 }
 
 /* Exits if the data directory and the configured ring do not go together. */
@@ -164,6 +167,13 @@ settle_ownership(void)
 	pfree(copy);
 	if (ring_path == NULL && nvwal_path[0] != '\0')
 		ring_path = make_absolute_path(nvwal_path);
+	if (nvwal_memory && nvwal_emulate)
+		ereport(FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("nvwal_memory and nvwal_emulate exclude each other"),
+				errhint("Use nvwal_memory for real data, and nvwal_emulate for a trial."));
+	NvwalServerRing.shared = &NvwalCtl->ring;
+	NvwalCloseChangedRing();
+
 	segments = NvwalStartupSegments();
 	claim = (NvwalClaim){
 		.data_directory = DataDir,
@@ -173,11 +183,10 @@ settle_ownership(void)
 		.ring_path = ring_path,
 		.capacity = nvwal_size * NVWAL_MB,
 		.emulate = nvwal_emulate,
+		.memory = nvwal_memory,
+		.still_open = NvwalServerRing.medium.base != NULL,
 		.drains_later = true,
 	};
-
-	NvwalServerRing.shared = &NvwalCtl->ring;
-	NvwalCloseChangedRing();
 	if (!NvwalClaimRing(&NvwalServerRing, &claim, &err))
 		NvwalReport(FATAL, &err);
 	if (ring_path != NULL)
@@ -205,6 +214,19 @@ NvwalShmemInit(void)
 		settle_ownership();
 }
 
+static void
+report_lost_memory(int elevel)
+{
+	if (!NvwalMayLead(XLOGDIR))
+		ereport(WARNING, errmsg("this standby cannot be promoted until it has caught up"),
+				errdetail(NVWAL_MUST_NOT_LEAD_DETAIL
+						  "  It may lack the commits of its last nvwal_drain_interval."),
+				errhint(NVWAL_MUST_NOT_LEAD_HINT));
+	else if (claim.says.memory_gone)
+		ereport(elevel, errmsg("memory ring \"%s\" has gone", claim.says.marker.ring_path),
+				errdetail("Nothing is lost: all WAL that was sent or acknowledged is in pg_wal."));
+}
+
 /* For the startup process, before it reads any WAL.  Its messages reach the logging collector. */
 void
 NvwalStartup(void)
@@ -212,6 +234,7 @@ NvwalStartup(void)
 	const NvwalMedium *medium = &NvwalServerRing.medium;
 	int elevel = IsPostmasterEnvironment ? LOG : NOTICE;
 
+	report_lost_memory(elevel);
 	if (!NvwalEnabled)
 		return;
 

@@ -38,7 +38,12 @@
 	COLUMN(drain_failing, bool, trouble.failing) \
 	COLUMN(last_drain_error, text, if_privileged(trouble.message)) \
 	COLUMN(last_drain_error_time, timestamptz, trouble.time) \
-	COLUMN(missing, bool, NvwalRingIsMissing())
+	COLUMN(missing, bool, NvwalRingIsMissing()) \
+	COLUMN(at_risk_bytes, int8, at_risk) \
+	COLUMN(at_risk_since, timestamptz, at_risk > 0 ? GetCurrentTimestamp() - age : 0) \
+	COLUMN(exposed, bool, NvwalCtl->marker_exposed) \
+	COLUMN(forgotten, bool, NvwalHasForgotten(XLOGDIR)) \
+	COLUMN(may_lead, bool, NvwalMayLead(XLOGDIR))
 
 #define CONNECTION_COLUMNS(COLUMN) \
 	COLUMN(pid, int4, connection->pid) \
@@ -129,6 +134,8 @@ append_ring(StringInfo json)
 	XLogRecPtr drained = NvwalRingDrained(ring);
 	XLogRecPtr durable = NvwalRingDurable(ring);
 	NvwalTrouble trouble = NvwalReadTrouble(ring);
+	int64 age;
+	uint64 at_risk = NvwalWindowSize(ring, &age);
 
 	appendStringInfoChar(json, '{');
 	RING_COLUMNS(AS_JSON);

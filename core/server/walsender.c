@@ -33,6 +33,7 @@ static const NvwalSenderOps *ops = &NvwalTcpSenderTable;
 static NvwalSender *sender;
 static WaitEventSet *wait_set; /* if CHANNEL_STREAMING */
 static bool waiting;		   /* only a reply can let the stream go on */
+static bool is_peer;		   /* see exposure.c */
 
 static TimeoutId start_timeout = MAX_TIMEOUTS; /* until it is registered */
 
@@ -74,6 +75,30 @@ NvwalSenderAccepted(void)
 	channel = CHANNEL_ACCEPTED;
 }
 
+/* A memory ring's peers are the standbys that commits may wait for. */
+static void
+hear_peer(void)
+{
+	if (!NvwalMemory || MyWalSnd->sync_standby_priority == 0)
+		return;
+	NvwalHeardFromPeer();
+	is_peer = true;
+}
+
+static void
+lose_peer(int code, Datum arg)
+{
+	if (is_peer)
+		NvwalPeerLost();
+	is_peer = false;
+}
+
+bool
+NvwalSenderMustPing(void)
+{
+	return is_peer && NvwalPingIsDue();
+}
+
 /* START_REPLICATION has ended, any command has failed, or a new offer is due. */
 void
 NvwalSenderStop(void)
@@ -91,13 +116,19 @@ NvwalSenderStop(void)
 	wait_set = NULL;
 	waiting = false;
 	NvwalConnectionEnd();
+	lose_peer(0, 0);
 }
 
 /* A physical stream begins. */
 void
 NvwalSenderStart(void)
 {
+	static bool has_streamed;
 	NvwalStreamStats stats = {0};
+
+	if (!has_streamed)
+		before_shmem_exit(lose_peer, 0);
+	has_streamed = true;
 
 	if (channel == CHANNEL_ACCEPTED)
 	{
@@ -144,7 +175,9 @@ NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
 	static NvwalPace for_wal;
 	static XLogRecPtr last_sent;
 	Awaited awaited = {sent, wal_has_come};
-	bool has_sent = sent != last_sent;
+
+	/* What a memory ring holds back is as good as come, and each commit would wake us. */
+	bool has_sent = sent != last_sent || (NvwalMemory && NvwalRingDurable(&NvwalServerRing) > sent);
 
 	last_sent = sent;
 	if (MyWalSnd->sync_standby_priority == 0)
@@ -184,7 +217,10 @@ bool
 NvwalSenderCheckMessage(const StringInfoData *message)
 {
 	if (channel != CHANNEL_STREAMING)
+	{
+		hear_peer();
 		return true;
+	}
 
 	/* It could overtake a newer one, or take an acknowledgement back. */
 	if (message->data[0] == NVWAL_REPLY_MESSAGE)
@@ -214,6 +250,7 @@ NvwalSenderNextReply(StringInfo message)
 	if (result == NVWAL_POLL_NOTHING)
 		return false;
 
+	hear_peer();
 	NvwalFormatReply(&reply, bytes);
 	resetStringInfo(message);
 	appendBinaryStringInfo(message, bytes, sizeof(bytes));

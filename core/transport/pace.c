@@ -7,8 +7,8 @@
 #include <poll.h>
 #include <sched.h>
 
+#include "core/ring/window.h"
 #include "core/transport/pace.h"
-#include "portability/instr_time.h"
 
 /* Waits must begin closer together than this, in microseconds, to be worth a poll or a nap. */
 #define POLL_GAP 2500
@@ -24,21 +24,12 @@
 #define REPAID 1
 #define MAX_BALANCE 10000
 
-static int64
-clock_now(void)
-{
-	instr_time now;
-
-	INSTR_TIME_SET_CURRENT(now);
-	return INSTR_TIME_GET_MICROSEC(now);
-}
-
 static bool
 begins_within(NvwalPace *pace, int gap)
 {
 	int64 previous = pace->last_wait;
 
-	pace->last_wait = clock_now();
+	pace->last_wait = NvwalClock();
 	return pace->last_wait - previous < gap;
 }
 
@@ -74,7 +65,7 @@ NvwalPollBriefly(NvwalPace *pace, int limit, NvwalHasNews has_news, void *argume
 	while (spent <= limit && !has_news(argument))
 	{
 		sched_yield();
-		spent = clock_now() - pace->last_wait;
+		spent = NvwalClock() - pace->last_wait;
 	}
 
 	if (spent <= limit)

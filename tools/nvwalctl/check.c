@@ -94,6 +94,9 @@ check_kind(const NvwalMedium *medium)
 				"medium", FINDING_WARNING, "Use nvwal_emulate only for trials.",
 				"emulated: a power cut or reboot loses the ring, and with it the newest commits");
 			break;
+		case NVWAL_MEDIUM_MEMORY:
+			finding("medium", FINDING_OK, NULL, "memory: outlasts a crash, but not a reboot");
+			break;
 	}
 }
 

@@ -69,7 +69,7 @@ check_wal_unless_held(const NvwalRing *ring, const NvwalSegments *segments, XLog
 
 /* Could the ring hold this directory's commits, although the marker has gone? */
 static bool
-may_be_orphan(uint32 facts)
+may_be_orphan(NvwalFacts facts)
 {
 	return (facts & NVWAL_FACT_IN_USE) &&
 		!(facts & (NVWAL_FACT_OTHER_CLUSTER | NVWAL_FACT_OWNER_EXISTS));

@@ -88,6 +88,12 @@ sub standby ($class, $name, $upstream, %settings)
 	return $self->use_ring(%settings);
 }
 
+# Settings for a ring in ordinary memory, and for the commits that rely on it.
+sub memory ()
+{
+	return (nvwal_emulate => 'off', nvwal_memory => 'on', synchronous_commit => 'remote_write');
+}
+
 # Settings under which only a checkpoint or a full ring drains anything.
 sub no_drainer ()
 {
@@ -132,6 +138,17 @@ sub crash ($self)
 	  $self->host . '/.s.PGSQL.' . $self->port . '.lock';
 	return;
 }
+
+# A crash that takes the ring with it.  Files keep even what was not synced.
+sub lose_memory ($self)
+{
+	$self->crash;
+	unlink $self->ring or croak 'could not remove ' . $self->ring . ": $!";
+	return;
+}
+
+# What the marker of a memory ring says: whether a reboot would make the server forget.
+sub is_exposed ($self) { return slurp_file($self->marker) =~ /^EXPOSED: yes$/m ? 1 : 0; }
 
 # Test that the server does not start, and logs something that matches.
 sub refuses_to_start ($self, $pattern, $name)

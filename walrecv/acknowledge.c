@@ -1,0 +1,87 @@
+/*
+ * acknowledge.c
+ *	  What a standby with a memory ring tells its sender.
+ *
+ * Its ring is its write position, and its pg_wal is its flush position, to the
+ * sender and to its own replay and walsenders alike.  The drainer moves the one up
+ * to the other, and then wakes the walreceiver.
+ */
+#include "postgres.h"
+
+#include "core/server/server.h"
+#include "core/server/settings.h"
+#include "storage/lwlock.h"
+#include "walrecv/acknowledge.h"
+
+static bool sender_leads;  /* so its commits may be waiting for us */
+static XLogRecPtr hurried; /* the drainer has been told to get this far */
+
+/* How much of the WAL up to "written" counts as flushed. */
+XLogRecPtr
+NvwalReceiverFlushed(XLogRecPtr written)
+{
+	XLogRecPtr drained = NvwalMemory ? NvwalRingDrained(&NvwalServerRing) : written;
+
+	return Min(written, drained);
+}
+
+/* The ring is at the stream's start, and the sender has had no reply yet. */
+void
+NvwalStartAcknowledging(bool to_primary, bool direct_write)
+{
+	sender_leads = to_primary;
+	hurried = InvalidXLogRecPtr;
+	if (!to_primary || !direct_write)
+		return;
+
+	/* The drainer looks at this, under the lock, before it ends an exposure. */
+	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
+	NvwalCtl->peer_acknowledges = true;
+	LWLockRelease(NvwalDrainLock);
+	if (!NvwalExpose())
+		ereport(ERROR, errmsg("cannot accept direct write until the marker can be written"));
+}
+
+/*
+ * We have WAL up to here that the sender has flushed, so a commit may be waiting for
+ * us to flush it too.  That is all the WAL of a sender without a memory ring.
+ */
+void
+NvwalFlushLikeSender(XLogRecPtr flushed)
+{
+	if (flushed <= hurried || !NvwalNeedsDrain(flushed))
+		return;
+	hurried = flushed;
+	if (!NvwalDrainerHurry())
+		NvwalDrainWAL(flushed);
+}
+
+/*
+ * Make a status update true.  Before it goes beyond pg_wal:
+ *
+ * 1. The marker says that we are exposed.  If it cannot, or nobody waits for us,
+ *	  the update stops at pg_wal.
+ * 2. The window has room, or else we wait for the drain.
+ */
+NvwalReply
+NvwalAcknowledge(NvwalReply reply)
+{
+	reply.apply = Min(reply.apply, reply.flush);
+	reply.reply_requested |= NvwalPingIsDue();
+	if (reply.write <= reply.flush || !NvwalNeedsDrain(reply.write))
+		return reply;
+
+	if (!sender_leads || !NvwalExpose())
+		reply.write = reply.flush;
+	else if (!NvwalWindowAdmits(&NvwalServerRing, reply.write, nvwal_drain_interval))
+		NvwalDrainWAL(reply.write);
+	return reply;
+}
+
+/* The sender has been cut off, and all that it acknowledged for us is durable. */
+void
+NvwalStopAcknowledging(void)
+{
+	__atomic_store_n(&NvwalCtl->peer_acknowledges, false, __ATOMIC_SEQ_CST);
+	NvwalPeerLost();
+}
