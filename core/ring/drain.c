@@ -55,6 +55,7 @@ next_seam(const NvwalRing *ring, XLogRecPtr start, XLogRecPtr end)
  * A primary fills the last page with zeros, as stock PostgreSQL does, lest the
  * old contents of a recycled file be read as the start of a WAL record.  A
  * standby must not: after its stream restarts, acknowledged WAL lies there.
+ * Each page needs that only once.
  */
 static bool
 write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr start, XLogRecPtr end,
@@ -64,7 +65,9 @@ write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
 	XLogSegNo segno = start / segments->segment_size;
 	off_t offset = (off_t) XLogSegmentOffset(start, segments->segment_size);
 	size_t length = end - start;
-	size_t padding = (state->flags & NVWAL_PRIMARY) ? TYPEALIGN64(XLOG_BLCKSZ, end) - end : 0;
+	XLogRecPtr page_end = TYPEALIGN64(XLOG_BLCKSZ, end);
+	bool pads = (state->flags & NVWAL_PRIMARY) && page_end != ring->shared->padded;
+	size_t padding = pads ? page_end - end : 0;
 	char path[MAXPGPATH];
 	int fd = segments->open(segments, state->timeline, segno, err);
 	bool ok;
@@ -76,6 +79,8 @@ write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
 		(padding == 0 || segments->write(fd, path, NULL, padding, offset + (off_t) length, err)) &&
 		segments->sync(fd, path, err);
 	close(fd);
+	if (ok && pads)
+		ring->shared->padded = page_end;
 	return ok;
 }
 

@@ -160,6 +160,7 @@ NvwalRingActivate(const NvwalRing *ring, const NvwalSeam *base, bool primary, Nv
 
 	Assert(state.timeline == 0);
 	NvwalRingHeader(ring)->window = (NvwalWindow){0};
+	shared->padded = InvalidXLogRecPtr;
 	seam.generation = ++state.generation;
 	state.timeline = seam.timeline;
 	state.flags |= NVWAL_IN_USE;

@@ -112,11 +112,10 @@ sleep_for(long timeout_ms)
 	ResetLatch(MyLatch);
 }
 
-static bool
-is_all_drained(void)
+static XLogRecPtr
+load(const XLogRecPtr *position)
 {
-	return NvwalRingDrained(&NvwalServerRing) >=
-		__atomic_load_n(&NvwalCtl->ring.durable, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(position, __ATOMIC_SEQ_CST);
 }
 
 static bool
@@ -127,26 +126,45 @@ is_called_for(void)
 }
 
 /*
- * Wait until a memory ring's next drain is due.  The last one began at "began".
- * We say that we are idle before we look for WAL, and writers look after they have
- * added it.  A busy ring thus costs them no wake-up.
+ * One round for a memory ring: drain, and wait until the next drain is due.
+ *
+ * 1. Drain, unless others are at it and get on.  Commits that wait for the disk do
+ *	  that, and would otherwise have to be woken after our turn.
+ * 2. If no WAL has come for a whole round, sleep until some does.  We say so before
+ *	  we look, and writers look after they have added it; so a busy ring costs them
+ *	  no wake-up.
+ * 3. Let WAL gather.  A long interval must not keep us from noticing a lost peer.
  */
 static void
-wait_for_memory_ring(int64 began, long idle_ms)
+tend_memory_ring(void)
 {
+	static XLogRecPtr drained_before;
+	const NvwalShared *ring = &NvwalCtl->ring;
+	int64 began = NvwalClock();
+	XLogRecPtr durable = load(&ring->durable);
+	bool moved = load(&ring->drained) != drained_before;
+	bool exposed;
+	bool idle;
 	int64 left;
 
-	__atomic_store_n(&NvwalCtl->drainer_idle, true, __ATOMIC_SEQ_CST);
-	if (is_all_drained() && !is_called_for())
+	if (!moved || load(&NvwalCtl->draining) < durable)
+		NvwalDrainWAL(durable);
+	exposed = NvwalTendExposure();
+
+	idle = durable == drained_before;
+	drained_before = load(&ring->drained);
+	if (idle)
 	{
-		sleep_for(idle_ms);
+		__atomic_store_n(&NvwalCtl->drainer_idle, true, __ATOMIC_SEQ_CST);
+		if (load(&ring->durable) == durable && !is_called_for())
+			sleep_for(exposed ? NVWAL_PEER_CHECK : DRAIN_INTERVAL_MS);
+		__atomic_store_n(&NvwalCtl->drainer_idle, false, __ATOMIC_SEQ_CST);
+		idle = load(&ring->durable) == durable;
 		began = NvwalClock();
 	}
-	__atomic_store_n(&NvwalCtl->drainer_idle, false, __ATOMIC_SEQ_CST);
 
-	/* A long interval must not keep us from noticing that a peer is lost. */
-	while (!is_all_drained() && !is_called_for() &&
-		   (left = nvwal_drain_interval / 2 - (NvwalClock() - began) / 1000) > 0)
+	while (!idle && !is_called_for() &&
+		   (left = Max(nvwal_drain_interval / 2, 1) - (NvwalClock() - began) / 1000) > 0)
 	{
 		sleep_for(Min(left, NVWAL_PEER_CHECK));
 		if (left > NVWAL_PEER_CHECK)
@@ -182,26 +200,29 @@ NvwalDrainerMain(Datum arg)
 
 	while (!ShutdownRequestPending)
 	{
-		int64 began = NvwalClock();
-
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 		}
-		if (!NvwalCtl->claiming && began - watched >= WATCH_GAP_USEC)
+		if (NvwalCtl->claiming)
+		{
+			sleep_for(NVWAL_PEER_CHECK);
+			continue;
+		}
+		if (NvwalClock() - watched >= WATCH_GAP_USEC)
 		{
 			NvwalWatchRing();
-			watched = began;
+			watched = NvwalClock();
 		}
-		if (!NvwalCtl->claiming)
+
+		if (NvwalMemory)
+			tend_memory_ring();
+		else
 			NvwalDrainWAL(PG_UINT64_MAX);
 		pgstat_report_wal(false);
-
-		if (NvwalMemory && !NvwalCtl->claiming)
-			wait_for_memory_ring(began, NvwalTendExposure() ? NVWAL_PEER_CHECK : DRAIN_INTERVAL_MS);
-		else
-			sleep_for(NvwalMemory ? NVWAL_PEER_CHECK : DRAIN_INTERVAL_MS);
+		if (!NvwalMemory)
+			sleep_for(DRAIN_INTERVAL_MS);
 	}
 
 	/* A worker that exits with 0 is never started again. */

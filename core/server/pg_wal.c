@@ -20,6 +20,8 @@
 #include "storage/lwlock.h"
 #include "utils/wait_event.h"
 
+#define OPEN_FLAGS (O_RDWR | PG_BINARY | O_CLOEXEC)
+
 /* Do for a durable segment what XLogWrite() or the walreceiver would. */
 void
 NvwalSetArchiveStatus(TimeLineID timeline, XLogSegNo segno, bool primary)
@@ -108,15 +110,27 @@ NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError *err)
 		 install(temporary, path, false, err));
 }
 
-/* Does the file still hold what was drained into it? */
+/*
+ * Does the file still hold what was drained into it?  A commit may be waiting, so this
+ * neither asks for the file's times nor changes them: either makes the next write or
+ * sync go through the file system's journal.
+ */
 static bool
-has_its_start(const NvwalSegments *segments, const char *path, XLogRecPtr segment_start)
+has_its_start(int fd, XLogRecPtr segment_start)
 {
 	const NvwalSeam *seam = &NvwalServerRing.shared->seam;
-	struct stat st;
+	char sample[NVWAL_MAX_SAMPLE];
+	XLogRecPtr sample_end = seam->sample_start + seam->sample_length;
 
-	return stat(path, &st) == 0 && st.st_size >= (off_t) (seam->position - segment_start) &&
-		(seam->sample_start < segment_start || NvwalSegmentsHold(segments, seam));
+	if ((seam->sample_length == 0 || sample_end != seam->position) &&
+		lseek(fd, 0, SEEK_END) < (off_t) (seam->position - segment_start))
+		return false;
+	if (seam->sample_length == 0 || seam->sample_start < segment_start)
+		return true;
+	(void) fcntl(fd, F_SETFL, O_NOATIME);
+	return pg_pread(fd, sample, seam->sample_length, (off_t) (seam->sample_start - segment_start)) ==
+		seam->sample_length &&
+		NvwalChecksum(sample, seam->sample_length) == seam->sample_crc;
 }
 
 /*
@@ -166,6 +180,13 @@ restore_start(const char *path, XLogRecPtr start, NvwalError *err)
 }
 
 static int
+cannot_open(const char *path, NvwalError *err)
+{
+	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
+	return -1;
+}
+
+static int
 open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, NvwalError *err)
 {
 	XLogRecPtr start = segno * wal_segment_size;
@@ -173,20 +194,27 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	char path[MAXPGPATH];
 	int fd;
 
+	NvwalSegmentPath(segments, timeline, segno, path);
+	if (!begins)
+	{
+		fd = BasicOpenFile(path, OPEN_FLAGS);
+		if (fd < 0 && errno != ENOENT)
+			return cannot_open(path, err);
+		if (fd >= 0 && has_its_start(fd, start))
+			return fd;
+		if (fd >= 0)
+			close(fd);
+	}
+
 	/*
 	 * The name must be durable before drained passes the contents.  Whoever
 	 * made it may have skipped that, under fsync = off, or still be at it.
 	 */
-	NvwalSegmentPath(segments, timeline, segno, path);
-	if ((begins || !has_its_start(segments, path, start)) &&
-		!((begins ? NvwalCreateSegment(timeline, segno, err) : restore_start(path, start, err)) &&
-		  NvwalSyncParent(path, err)))
+	if (!(begins ? NvwalCreateSegment(timeline, segno, err) : restore_start(path, start, err)) ||
+		!NvwalSyncParent(path, err))
 		return -1;
-
-	fd = BasicOpenFile(path, O_WRONLY | PG_BINARY | O_CLOEXEC);
-	if (fd < 0)
-		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open file \"%s\": %m", path);
-	return fd;
+	fd = BasicOpenFile(path, OPEN_FLAGS);
+	return fd >= 0 ? fd : cannot_open(path, err);
 }
 
 /* Only a restartpoint may rightly have removed it. */
