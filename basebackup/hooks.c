@@ -125,13 +125,14 @@ NvwalBackupCheckOptions(const NvwalBackupRequest *request)
 
 	if (!enabled)
 	{
-		if (options->path != NULL || options->size_mb != 0 || options->emulate ||
+		if (options->path != NULL || options->size_mb != 0 || options->emulate || options->memory ||
 			new_ring.may_replace != 0)
 			pg_fatal("the --nvwal options need --format=nvwal");
 		return;
 	}
 	if (options->path == NULL)
 		pg_fatal("--format=nvwal needs --nvwal-path");
+	NvwalCheckOptions(options);
 	if (request->incremental)
 		pg_fatal("--format=nvwal cannot be incremental, because no server starts on such a backup");
 	if (NvwalBackupExtendedBy != NULL)
@@ -305,7 +306,7 @@ NvwalBackupWalMethod(const char *wal_directory)
 	/* An orphan would stream on for ever, and keep the ring locked. */
 	NvwalDieWithParent(main_pid, SIGKILL);
 
-	/* pg_basebackup syncs everything at the end. */
+	/* Each segment is drained as it is closed, and pg_basebackup syncs everything at the end. */
 	return NvwalCreateWalMethod(&new_ring.ring, wal_directory, false);
 }
 

@@ -3,7 +3,8 @@
  *	  The ring of a data directory that a backup is making.
  *
  * It is sealed last.  Until then it counts as blank, so however the backup
- * ends, it leaves nothing that passes for a ring.
+ * ends, it leaves nothing that passes for a ring.  It is empty by then and the
+ * directory gets no marker, so a reboot that takes a memory ring costs nothing.
  *
  * A ring inside the data directory is a special case: the source may send a
  * file of the same name, and pg_verifybackup rejects any that the source did
@@ -86,6 +87,19 @@ foresee_folder(const NvwalNewRing *new_ring, const char *real_directory)
 	pg_free(folder);
 }
 
+/* A refusal is to name the user's path, and not that of the transient ring. */
+static void
+foresee_memory(const NvwalNewRing *new_ring)
+{
+	int flags = NVWAL_OPEN_MEMORY | NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE;
+	NvwalMedium medium;
+	NvwalError err;
+
+	if (!NvwalMediumOpen(&medium, new_ring->path, flags, &err))
+		NvwalFatal(&err);
+	NvwalMediumClose(&medium);
+}
+
 /* Lock the medium and make room on it, leaving any old ring there intact. */
 void
 NvwalNewRingReserve(NvwalNewRing *new_ring)
@@ -99,6 +113,7 @@ NvwalNewRingReserve(NvwalNewRing *new_ring)
 		.system_identifier = new_ring->system_identifier,
 		.capacity = capacity(new_ring),
 		.emulate = new_ring->options.emulate,
+		.memory = new_ring->options.memory,
 		.facts = new_ring->may_replace | NVWAL_FACT_KEEPS_CLUSTER,
 	};
 	NvwalVerdict verdict;
@@ -116,8 +131,12 @@ NvwalNewRingReserve(NvwalNewRing *new_ring)
 	new_ring->transient = will_lie_inside(new_ring->path, directory);
 	if (!NvwalCheckPlace(new_ring->path, directory, &err))
 		NvwalFatal(&err);
+	if (new_ring->transient && claim.memory)
+		foresee_memory(new_ring);
 	if (new_ring->transient)
 		foresee_folder(new_ring, directory);
+	else if (claim.memory)
+		NvwalUndoNoteParents(new_ring->path);
 	snprintf(transient, sizeof(transient), "%s/%s", directory, TRANSIENT_NAME);
 
 	claim.ring_path = new_ring->transient ? transient : new_ring->path;
@@ -193,6 +212,7 @@ NvwalNewRingConfigure(const NvwalNewRing *new_ring)
 					path_contains_parent_reference(typed) ? new_ring->path : typed);
 	NvwalAddSetting(&settings, "nvwal_size", size);
 	NvwalAddSetting(&settings, "nvwal_emulate", new_ring->options.emulate ? "on" : "off");
+	NvwalAddSetting(&settings, "nvwal_memory", new_ring->options.memory ? "on" : "off");
 	NvwalWriteSettings(new_ring->data_directory, &settings);
 	pfree(settings.data);
 	pg_free(typed);

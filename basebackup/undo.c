@@ -74,8 +74,8 @@ NvwalUndoNote(NvwalUndoKind kind, const char *name)
 }
 
 /* Note the missing directories above "path", outermost first. */
-static void
-note_parents(const char *path)
+void
+NvwalUndoNoteParents(const char *path)
 {
 	char *parent = pg_strdup(path);
 
@@ -97,7 +97,7 @@ NvwalUndoNoteDirectory(const char *path)
 
 	if (state == 0)
 	{
-		note_parents(path);
+		NvwalUndoNoteParents(path);
 		NvwalUndoNote(NVWAL_UNDO_DIRECTORY, path);
 	}
 	else if (state == 1)

@@ -17,6 +17,7 @@ typedef enum NvwalUndoKind
 
 extern void NvwalUndoBegin(void);
 extern void NvwalUndoNote(NvwalUndoKind kind, const char *name);
+extern void NvwalUndoNoteParents(const char *path);
 extern void NvwalUndoNoteDirectory(const char *path);
 extern bool NvwalUndo(bool keep_directories);
 

@@ -41,7 +41,7 @@ PrintUsage(const char *name)
 	NvwalBackupPrintOptions();
 	printf("      --nvwal-transport=tcp|rdma|prefer_rdma\n"
 		   "                            how the standby receives WAL (default: tcp)\n"
-		   "      --nvwal-settings=FILE take the path, size, emulation and transport from a\n"
+		   "      --nvwal-settings=FILE take the ring's options and the transport from a\n"
 		   "                            file that the standby's configuration will include\n"
 		   "\nOptions for the copy:\n"
 		   "  -D, --pgdata=DIRECTORY    the standby's data directory, new or empty\n"
@@ -126,9 +126,10 @@ take_host_file(NvwalOptions *ring)
 	const char *postgres = FindProgram("postgres");
 	char *path;
 
-	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || standby.transport != NULL)
+	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || ring->memory ||
+		standby.transport != NULL)
 		pg_fatal("--nvwal-settings cannot be combined with --nvwal-path, --nvwal-size, "
-				 "--nvwal-emulate or --nvwal-transport");
+				 "--nvwal-memory, --nvwal-emulate or --nvwal-transport");
 	path = host_setting(postgres, "nvwal_path");
 	if (path[0] == '\0')
 		pg_fatal("file \"%s\" does not set nvwal_path", standby.host_file);
@@ -136,6 +137,14 @@ take_host_file(NvwalOptions *ring)
 	NvwalParseOption(ring, NVWAL_OPTION_SIZE, host_setting(postgres, "nvwal_size"));
 	standby.transport = parse_transport(host_setting(postgres, "nvwal_transport"));
 	ring->emulate = strcmp(host_setting(postgres, "nvwal_emulate"), "on") == 0;
+	ring->memory = strcmp(host_setting(postgres, "nvwal_memory"), "on") == 0;
+	if (ring->emulate && ring->memory)
+	{
+		pg_log_error("file \"%s\" sets nvwal_memory and nvwal_emulate, which exclude each other",
+					 standby.host_file);
+		pg_log_error_hint("Use nvwal_memory for real data, and nvwal_emulate for a trial.");
+		exit(1);
+	}
 }
 
 static void

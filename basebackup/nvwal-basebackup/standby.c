@@ -154,9 +154,9 @@ ConsultSource(void)
 static bool
 is_host_setting(const NvwalSetting *setting, const void *unused)
 {
-	static const char *const names[] = {"nvwal_path",		 "nvwal_size",
-										"nvwal_emulate",	 "nvwal_transport",
-										"nvwal_rdma_listen", "nvwal_rdma_direct_write"};
+	static const char *const names[] = {
+		"nvwal_path",	   "nvwal_size",		"nvwal_emulate",		  "nvwal_memory",
+		"nvwal_transport", "nvwal_rdma_listen", "nvwal_rdma_direct_write"};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{
@@ -164,6 +164,32 @@ is_host_setting(const NvwalSetting *setting, const void *unused)
 			return true;
 	}
 	return false;
+}
+
+/* Where the host's file is silent, the copied postgresql.conf would say what kind of ring this is.
+ */
+static void
+override_source_medium(const char *data_directory, StringInfo settings)
+{
+	static const char *const names[] = {"nvwal_memory", "nvwal_emulate"};
+	NvwalConfig copied = {0};
+	NvwalConfig host = {0};
+	NvwalError ignored;
+
+	NvwalReadConfig(&copied, NvwalResolvePath("postgresql.conf", data_directory), false, &ignored);
+	NvwalReadConfig(&host, standby.host_file, false, &ignored);
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		const NvwalSetting *inherited = NvwalFindSetting(&copied, names[i]);
+
+		if (inherited == NULL || pg_strcasecmp(inherited->value, "off") == 0 ||
+			NvwalFindSetting(&host, names[i]) != NULL)
+			continue;
+		appendStringInfoChar(settings, '\n');
+		NvwalAddSetting(settings, names[i], "off");
+		pg_log_info("the standby gets %s = 'off' in place of the source's '%s'", names[i],
+					inherited->value);
+	}
 }
 
 /* Take out of postgresql.auto.conf whatever would override the host's file. */
@@ -176,6 +202,7 @@ defer_to_host_file(const char *data_directory)
 
 	if (!NvwalReadLinesExcept(path, is_host_setting, NULL, kept, &err))
 		NvwalFatal(&err);
+	override_source_medium(data_directory, kept);
 	NvwalReplaceSettings(data_directory, kept);
 }
 
