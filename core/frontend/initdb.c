@@ -20,6 +20,10 @@ static NvwalShared shared;
 static NvwalRing ring = {.shared = &shared};
 static bool was_blank;
 
+/* The ring's folder, and how many levels of that were missing.  A memory ring makes those. */
+static char folder[MAXPGPATH];
+static int missing_folders;
+
 /* Pass the options on as settings for postgresql.conf. */
 void
 NvwalInitdbSettings(const NvwalOptions *options, void (*set)(const char *name, const char *value))
@@ -33,6 +37,18 @@ NvwalInitdbSettings(const NvwalOptions *options, void (*set)(const char *name, c
 		set("nvwal_emulate", "on");
 	if (options->memory)
 		set("nvwal_memory", "on");
+}
+
+static void
+count_missing_folders(const char *ring_path)
+{
+	char ancestor[MAXPGPATH];
+
+	strlcpy(folder, ring_path, sizeof(folder));
+	get_parent_directory(folder);
+	strlcpy(ancestor, folder, sizeof(ancestor));
+	for (; pg_check_dir(ancestor) == 0; missing_folders++)
+		get_parent_directory(ancestor);
 }
 
 /* Exit unless the ring's medium is fit and free.  The directory exists. */
@@ -52,6 +68,8 @@ NvwalInitdbPrepare(const NvwalOptions *options, const char *data_directory)
 	if (options->path == NULL)
 		return;
 	claim.ring_path = NvwalResolvePath(options->path, data_directory);
+	if (options->memory)
+		count_missing_folders(claim.ring_path);
 	if (!NvwalCheckPlace(claim.ring_path, data_directory, &err) ||
 		NvwalIsRefusal(NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_CREATE, &err)))
 		NvwalFatal(&err);
@@ -77,4 +95,7 @@ NvwalInitdbCleanup(void)
 			 !(NvwalMediumOpen(&ring.medium, path, NVWAL_OPEN_EMULATE, &err) &&
 			   NvwalRingLoad(&ring, &found, &err) && (!found || NvwalRingDiscard(&ring, &err))))
 		NvwalLogError(&err);
+
+	while (missing_folders-- > 0 && rmdir(folder) == 0)
+		get_parent_directory(folder);
 }

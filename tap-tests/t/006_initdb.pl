@@ -3,6 +3,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use File::Path qw(remove_tree);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -28,14 +29,14 @@ my $server = Nvwal::Test::Node->primary('server');
 
 sub rejected ($name, $pattern, %changes)
 {
-	my %ring = (path => $ring, size => '2MB', emulate => 'on', %changes);
+	my %ring = (path => $ring, size => '2MB', emulate => 'on', memory => 'off', %changes);
 	my @before = sort(slurp_dir($shm), slurp_dir($scratch));
 
 	command_fails_like(
 		[
 			'initdb', '--no-sync', "$scratch/data",
 			"--nvwal-path=$ring{path}", "--nvwal-size=$ring{size}",
-			$ring{emulate} eq 'on' ? '--nvwal-emulate' : ()
+			map { "--nvwal-$_" } grep { $ring{$_} eq 'on' } qw(emulate memory)
 		],
 		$pattern, "initdb: $name");
 	$server->configure(map { ("nvwal_$_" => $ring{$_}) } keys %ring);
@@ -57,6 +58,32 @@ rejected('tmpfs', qr/volatile memory.*nvwal.emulate/s, emulate => 'off');
 rejected('a full disk', qr/No space left on device.*lower nvwal_size/s, size => '16TB');
 rejected('a ring in use', qr/in use by another process/, path => $odd_ring);
 is(slurp_file("$scratch/notes"), 'mine', 'the other file is intact');
+
+my @memory = (emulate => 'off', memory => 'on');
+rejected('memory on a disk', qr/not on a memory file system.*findmnt -t tmpfs/s,
+	@memory, path => "$scratch/ring");
+rejected('memory in no directory of a disk', qr/No such file.*findmnt -t tmpfs/s,
+	@memory, path => "$scratch/none/ring");
+rejected('too little memory', qr/No space left on device.*Lower nvwal_size.*remount/s,
+	@memory, size => '16TB');
+rejected('memory and emulation', qr/memory and .*emulate exclude each other.*for real data/s, memory => 'on');
+command_fails_like([ 'initdb', "$scratch/data", '--nvwal-memory' ],
+	qr/--nvwal-memory needs --nvwal-path/, 'a memory ring needs a path');
+command_like([qw(initdb --help)], qr/--nvwal-memory +the ring is in ordinary memory/, '--help offers it');
+
+mkdir "$shm/run";
+command_fails_like(
+	[ 'initdb', "$scratch/data", "--nvwal-path=$shm/run/nvwal/main/ring", qw(--nvwal-memory --nvwal-size=16TB) ],
+	qr/No space left on device/, 'initdb fails after it has made folders for the ring');
+is_deeply([ grep { -e } "$shm/run", "$shm/run/nvwal", "$scratch/data" ], ["$shm/run"], 'and removes just those');
+
+my $volatile = Nvwal::Test::Node->new('volatile');
+$volatile->init(extra => [ "--nvwal-path=$shm/run/nvwal/main/ring", qw(--nvwal-memory --nvwal-size=2) ]);
+is(-s "$shm/run/nvwal/main/ring", 4 * 2**20, 'initdb makes a memory ring, and its folders');
+remove_tree("$shm/run");
+$volatile->start;
+is($volatile->stat_nvwal('medium, forgotten'), 'memory|f', 'the server starts although a reboot has taken them');
+$volatile->stop;
 
 $node->stop;
 rejected("another cluster's ring", qr/belongs to another cluster/, path => $odd_ring);
