@@ -13,7 +13,11 @@
 #include "storage/lwlock.h"
 #include "walrecv/acknowledge.h"
 
-static bool sender_leads;  /* so its commits may be waiting for us */
+/* How long after a commit at remote_write we expect another */
+#define KEEP_FREE_USEC 5000000
+
+static NvwalSenderKind sender;
+static XLogRecPtr seen;	   /* by NvwalFlushLikeSender() */
 static XLogRecPtr hurried; /* the drainer has been told to get this far */
 
 /* How much of the WAL up to "written" counts as flushed. */
@@ -27,11 +31,11 @@ NvwalReceiverFlushed(XLogRecPtr written)
 
 /* The ring is at the stream's start, and the sender has had no reply yet. */
 void
-NvwalStartAcknowledging(bool to_primary, bool direct_write)
+NvwalStartAcknowledging(NvwalSenderKind kind, bool direct_write)
 {
-	sender_leads = to_primary;
-	hurried = InvalidXLogRecPtr;
-	if (!to_primary || !direct_write)
+	sender = kind;
+	seen = hurried = NvwalRingDurable(&NvwalServerRing);
+	if (sender == NVWAL_SENDER_STANDBY || !direct_write)
 		return;
 
 	/* The drainer looks at this, under the lock, before it ends an exposure. */
@@ -43,16 +47,31 @@ NvwalStartAcknowledging(bool to_primary, bool direct_write)
 }
 
 /*
- * We have WAL up to here that the sender has flushed, so a commit may be waiting for
- * us to flush it too.  That is all the WAL of a sender without a memory ring.
+ * All that has arrived is stored.  A commit may be waiting for us to flush what the
+ * sender has flushed, and that is all the WAL of one without a memory ring.
+ *
+ * To leave it to the drainer keeps us free for commits at remote_write, and costs two
+ * wake-ups.  A memory ring shows when it has such commits, by sending unflushed WAL.
+ * While it has none we drain here, as PostgreSQL would.
  */
 void
-NvwalFlushLikeSender(XLogRecPtr flushed)
+NvwalFlushLikeSender(XLogRecPtr sender_end)
 {
+	static int64 keep_free_until;
+	XLogRecPtr durable = NvwalRingDurable(&NvwalServerRing);
+	XLogRecPtr flushed = Min(sender_end, durable);
+	int64 now;
+
+	if (durable == seen)
+		return;
+	seen = durable;
+	now = NvwalClock();
+	if (flushed < durable)
+		keep_free_until = now + KEEP_FREE_USEC;
 	if (flushed <= hurried || !NvwalNeedsDrain(flushed))
 		return;
 	hurried = flushed;
-	if (!NvwalDrainerHurry())
+	if ((sender == NVWAL_SENDER_MEMORY && now >= keep_free_until) || !NvwalDrainerHurry())
 		NvwalDrainWAL(flushed);
 }
 
@@ -71,7 +90,7 @@ NvwalAcknowledge(NvwalReply reply)
 	if (reply.write <= reply.flush || !NvwalNeedsDrain(reply.write))
 		return reply;
 
-	if (!sender_leads || !NvwalExpose())
+	if (sender == NVWAL_SENDER_STANDBY || !NvwalExpose())
 		reply.write = reply.flush;
 	else if (!NvwalWindowAdmits(&NvwalServerRing, reply.write, nvwal_drain_interval))
 		NvwalDrainWAL(reply.write);

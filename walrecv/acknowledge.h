@@ -7,8 +7,15 @@
 
 #include "core/transport/transport.h"
 
-extern void NvwalStartAcknowledging(bool to_primary, bool direct_write);
-extern void NvwalFlushLikeSender(XLogRecPtr flushed);
+typedef enum NvwalSenderKind
+{
+	NVWAL_SENDER_STANDBY, /* no commit waits for us */
+	NVWAL_SENDER_MEMORY,  /* a primary with a memory ring */
+	NVWAL_SENDER_OTHER,	  /* any other primary */
+} NvwalSenderKind;
+
+extern void NvwalStartAcknowledging(NvwalSenderKind kind, bool direct_write);
+extern void NvwalFlushLikeSender(XLogRecPtr sender_end);
 extern NvwalReply NvwalAcknowledge(NvwalReply reply);
 extern void NvwalStopAcknowledging(void);
 

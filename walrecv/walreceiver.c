@@ -33,15 +33,15 @@
 #include "walrecv/acknowledge.h"
 
 typedef struct pg_conn *(*GetPGconn)(WalReceiverConn *conn);
-typedef bool (*IsPrimary)(WalReceiverConn *conn);
+typedef bool (*SenderHas)(WalReceiverConn *conn, const char *name, const char *value);
 
 static WalReceiverConn *connection;
 static NvwalIncoming incoming;
 static int transport_at_start; /* the setting that this stream obeys */
 static const char *fallback_reason;
 static XLogRecPtr reported_write;
-static XLogRecPtr sender_end;  /* as the latest batch gives it */
-static bool sender_leads;	   /* it is a primary */
+static XLogRecPtr sender_end; /* as the latest batch gives it */
+static NvwalSenderKind sender_kind;
 static WaitEventSet *wait_set; /* from a stream's first sleep to its end */
 
 /* Where the sender's WAL ended when we connected, if we have forgotten some of ours */
@@ -91,8 +91,6 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 	}
 	if (unlikely(NvwalRingIsMissing()))
 		NvwalDrainWAL(end);
-	if (NvwalMemory)
-		NvwalFlushLikeSender(Min(sender_end, end));
 	return end;
 }
 
@@ -156,6 +154,18 @@ open_channel(NvwalError *err)
 	return NvwalIncomingOpen(&incoming, nvwal_transport, err);
 }
 
+static NvwalSenderKind
+identify_sender(void)
+{
+	SenderHas has =
+		(SenderHas) load_external_function("libpqwalreceiver", "libpqrcv_has_setting", true, NULL);
+
+	if (!has(connection, "in_hot_standby", "off"))
+		return NVWAL_SENDER_STANDBY;
+	return NvwalMemory && has(connection, "nvwal_memory", "on") ? NVWAL_SENDER_MEMORY
+																: NVWAL_SENDER_OTHER;
+}
+
 /* Do what nvwal_transport says, between IDENTIFY_SYSTEM and START_REPLICATION. */
 void
 NvwalReceiverConnect(WalReceiverConn *conn, TimeLineID sender_timeline)
@@ -166,11 +176,12 @@ NvwalReceiverConnect(WalReceiverConn *conn, TimeLineID sender_timeline)
 		before_shmem_exit(disconnect, 0);
 	connection = conn;
 	regained_timeline = sender_timeline;
-	sender_leads = ((IsPrimary) load_external_function("libpqwalreceiver", "libpqrcv_is_primary",
-													   true, NULL))(conn);
+	sender_kind = identify_sender();
+	sender_end = InvalidXLogRecPtr;
 
 	/* Another standby may lack commits too, so it cannot tell us that we may lead. */
-	regained_at = NvwalHasForgotten(XLOGDIR) && (sender_leads || NvwalMayLead(XLOGDIR))
+	regained_at =
+		NvwalHasForgotten(XLOGDIR) && (sender_kind != NVWAL_SENDER_STANDBY || NvwalMayLead(XLOGDIR))
 		? WalRcvIdentifySystemLsn
 		: InvalidXLogRecPtr;
 	transport_at_start = nvwal_transport;
@@ -223,7 +234,7 @@ NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start)
 		LWLockRelease(NvwalDrainLock);
 	}
 	if (NvwalMemory)
-		NvwalStartAcknowledging(sender_leads, stats.direct_write);
+		NvwalStartAcknowledging(sender_kind, stats.direct_write);
 	if (incoming.ops->transport == NVWAL_TRANSPORT_RDMA)
 		ereport(LOG,
 				errmsg("receiving WAL over RDMA, by the \"%s\" method",
@@ -270,6 +281,8 @@ read_socket(char **message, pgsocket *wait_fd)
 	}
 	if (length > 0 && NvwalMemory)
 		NvwalHeardFromPeer();
+	if (length == 0 && NvwalMemory)
+		NvwalFlushLikeSender(sender_end);
 	return length;
 }
 

@@ -37,7 +37,7 @@ typedef struct NvwalShared
 
 	/* Only for whoever may drain */
 	NvwalState state pg_attribute_aligned(PG_CACHE_LINE_SIZE);
-	NvwalSeam seam; /* the one at drained */
+	NvwalSeam seam;	   /* the one at drained */
 	XLogRecPtr padded; /* we have filled the file with zeros from drained up to here */
 } NvwalShared;
 

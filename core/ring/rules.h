@@ -28,7 +28,8 @@ typedef uint64 NvwalFacts;
 #define NVWAL_FACT_SHUT_DOWN NVWAL_FACT(11)		/* pg_control says so */
 #define NVWAL_FACT_RING_WAITS NVWAL_FACT(12)	/* the marker's ring is in use, by this directory */
 #define NVWAL_FACT_FOLLOWS NVWAL_FACT(13)		/* it is a standby's, or a folder of segments */
-#define NVWAL_FACT_MEMORY_GONE NVWAL_FACT(14)	/* the marker is a memory ring's, which is no more \
+#define NVWAL_FACT_MEMORY_GONE \
+	NVWAL_FACT(14)								/* the marker is a memory ring's, which is no more \
 												 */
 #define NVWAL_FACT_EXPOSED NVWAL_FACT(15)		/* the marker says so */
 #define NVWAL_FACT_MUST_NOT_LEAD NVWAL_FACT(16) /* it has the file of that name */

@@ -128,8 +128,8 @@ has_its_start(int fd, XLogRecPtr segment_start)
 	if (seam->sample_length == 0 || seam->sample_start < segment_start)
 		return true;
 	(void) fcntl(fd, F_SETFL, O_NOATIME);
-	return pg_pread(fd, sample, seam->sample_length, (off_t) (seam->sample_start - segment_start)) ==
-		seam->sample_length &&
+	return pg_pread(fd, sample, seam->sample_length,
+					(off_t) (seam->sample_start - segment_start)) == seam->sample_length &&
 		NvwalChecksum(sample, seam->sample_length) == seam->sample_crc;
 }
 
