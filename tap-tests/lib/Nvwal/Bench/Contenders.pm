@@ -14,6 +14,7 @@ my %CONTENDERS = (
 	'unlogged' => { install => 'stock', unlogged => 1 },
 	'ring off' => { install => 'nvwal' },
 	'defaults' => { install => 'nvwal', ring => 1 },
+	'memory' => { install => 'nvwal', ring => 1, in_memory => 1 },
 	'release' => { install => 'release', ring => 1 },
 	map { $_ => { install => 'nvwal', ring => 1, settings => { nvwal_insert_mode => $_ } } }
 	  MODES());

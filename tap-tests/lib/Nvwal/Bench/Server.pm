@@ -37,7 +37,7 @@ sub new ($class, $site, $contender, %args)
 		name => $name,
 		host => $site->host,
 		port => $site->host->node(name => $name)->port,
-		on_medium => "$site->{medium}/$name");
+		on_medium => $site->{ $kind->{in_memory} ? 'logs' : 'medium' } . "/$name");
 }
 
 sub label ($self) { return $self->{label}; }
@@ -63,7 +63,8 @@ sub wal_options ($self)
 {
 	return "--waldir=$self->{on_medium}" if $self->{wal_on_medium};
 	return if !$self->{ring};
-	return "--nvwal-size=$self->{ring_mb}", $self->ring_options;
+	return "--nvwal-size=$self->{ring_mb}",
+	  $self->{in_memory} ? ('--nvwal-path=' . $self->ring, '--nvwal-memory') : $self->ring_options;
 }
 
 sub create ($self)

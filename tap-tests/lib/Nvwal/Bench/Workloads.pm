@@ -15,7 +15,7 @@ use v5.36;
 
 use Exporter 'import';
 
-our @EXPORT_OK = qw(commit_loop fill inserts SCHEMA start_with_tables workloads);
+our @EXPORT_OK = qw(add_tables commit_loop fill inserts SCHEMA start_with_tables workloads);
 
 sub SCHEMA
 {
@@ -81,13 +81,16 @@ sub workloads ($name, $scripts, @clients)
 
 sub start_with_tables ($bench, $contender, %settings)
 {
-	my $server = $bench->start($contender, settings => \%settings);
+	return add_tables($bench, $bench->start($contender, settings => \%settings));
+}
 
+sub add_tables ($bench, $server)
+{
 	$server->host->output(
 		[
 			qw(pgbench --initialize --quiet),
 			'--scale=' . $bench->option('scale'),
-			$contender eq 'unlogged' ? '--unlogged-tables' : (),
+			$server->{unlogged} ? '--unlogged-tables' : (),
 			$server->connstr
 		]);
 	$server->settle;
