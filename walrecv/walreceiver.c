@@ -240,7 +240,8 @@ NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start)
 				errmsg("receiving WAL over RDMA, by the \"%s\" method",
 					   stats.direct_write ? "direct write" : "standby persists"),
 				stats.direct_write != nvwal_rdma_direct_write
-					? errdetail("The sending server's release of nvwal has no direct write.")
+					? errdetail("The sending server's release of nvwal has no direct write%s.",
+								NvwalMemory ? " into a memory ring" : "")
 					: 0);
 	NvwalConnectionBegin(incoming.ops->transport, stats, fallback_reason);
 }

@@ -129,6 +129,7 @@ NvwalPingIsDue(void)
 	return answered != before;
 }
 
+/* While a sender can acknowledge for us, this only drains. */
 static void
 end_exposure(void)
 {
@@ -157,8 +158,6 @@ NvwalTendExposure(void)
 {
 	if (!*(volatile bool *) &NvwalCtl->marker_exposed)
 		return false;
-	if (__atomic_load_n(&NvwalCtl->peer_acknowledges, __ATOMIC_SEQ_CST))
-		return true;
 	if (NvwalPeerIsLost() || !NvwalIsExposed())
 		end_exposure();
 	else if (silence_ms() >= NVWAL_PEER_PING)

@@ -55,7 +55,7 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	{ \
 		{"nvwal_rdma_direct_write", PGC_POSTMASTER, REPLICATION_STANDBY, \
 			gettext_noop("Lets the sending server count WAL as durable here once it has flushed it over RDMA."), \
-			gettext_noop("Safe only where such a flush reaches persistent memory, past the CPU's caches.")}, \
+			gettext_noop("Safe only where such a flush reaches persistent memory, past the CPU's caches, or with nvwal_memory.")}, \
 		&nvwal_rdma_direct_write, false \
 	}
 
