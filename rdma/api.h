@@ -12,14 +12,30 @@
 #include "core/ring/ring.h"
 #include "core/transport/transport.h"
 
-/* The newest version of the protocol.  Version 1 lacks only direct write. */
-#define NVWAL_RDMA_VERSION 2
-#define NVWAL_RDMA_DIRECT_WRITE_VERSION 2
+/* The newest version of the protocol.  The versions differ only in their methods. */
+#define NVWAL_RDMA_VERSION 3
 
 /* The replication commands that set up a connection */
 #define NVWAL_RDMA_OFFER_COMMAND "NVWAL_RDMA_OFFER"
 #define NVWAL_RDMA_ACCEPT_COMMAND "NVWAL_RDMA_ACCEPT"
-#define NVWAL_RDMA_DIRECT_WRITE_OPTION " direct_write"
+
+/* Who acknowledges a batch.  Users know the last two by one name. */
+typedef enum NvwalRdmaMethod
+{
+	NVWAL_RDMA_STANDBY_PERSISTS,
+	NVWAL_RDMA_DIRECT_WRITE,		   /* a flush makes it durable, and so written and flushed */
+	NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY, /* a flush makes it visible, and so only written */
+} NvwalRdmaMethod;
+
+static const struct
+{
+	const char *options; /* by which NVWAL_RDMA_ACCEPT_COMMAND asks for it */
+	int since_version;
+} NvwalRdmaMethods[] pg_attribute_unused() = {
+	[NVWAL_RDMA_STANDBY_PERSISTS] = {"", 1},
+	[NVWAL_RDMA_DIRECT_WRITE] = {" direct_write", 2},
+	[NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY] = {" direct_write memory", 3},
+};
 
 #define NVWAL_RDMA_SECRET_SIZE 32
 #define NVWAL_RDMA_MAX_BATCH ((size_t) 128 * 1024)
@@ -36,7 +52,7 @@ typedef struct NvwalRdmaListenerOps
 {
 	NvwalSender *(*listen)(const char *address, int first_port, int last_port,
 						   NvwalRdmaOffer *offer, NvwalError *err);
-	bool (*accept)(NvwalSender *sender, bool direct_write, NvwalWait wait, int *dropped,
+	bool (*accept)(NvwalSender *sender, NvwalRdmaMethod method, NvwalWait wait, int *dropped,
 				   NvwalError *err);
 	const NvwalSenderOps *sender_ops;
 } NvwalRdmaListenerOps;

@@ -50,6 +50,7 @@ struct NvwalLink
 	int cq_fd;
 	bool established;
 	size_t remote_size;
+	enum rpma_flush_type flush_type;
 	NvwalRequests requests;
 	uint64 flushes_completed;
 	uint64 received;
@@ -66,6 +67,12 @@ struct NvwalLink
 		MessageBuffer receive[SENDER_SLOTS];
 		MessageBuffer send[NVWAL_LINK_WINDOW];
 	} buffers;
+};
+
+static const int flush_usages[] = {
+	[NVWAL_FLUSH_NONE] = 0,
+	[NVWAL_FLUSH_VISIBLE] = RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY,
+	[NVWAL_FLUSH_DURABLE] = RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT,
 };
 
 /* librpma says why a call failed only to its log. */
@@ -200,14 +207,14 @@ blame_memory_limit(const NvwalLink *link, NvwalError *err)
 
 /*
  * Register the link's one region, before connecting.  The receiver's can be
- * written.  If it is flushable it can be read too, since a flush is a read.
+ * written.  If it allows a flush it can be read too, since a flush is a read.
  */
 bool
-NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable, NvwalError *err)
+NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flush, NvwalError *err)
 {
 	int usage =
 		(link->side == NVWAL_LINK_SENDER ? RPMA_MR_USAGE_WRITE_SRC : RPMA_MR_USAGE_WRITE_DST) |
-		(flushable ? RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT : 0);
+		flush_usages[flush];
 
 	/* The messages and the queues are locked in memory too. */
 	link->locked_memory = size + NVWAL_MB;
@@ -394,18 +401,22 @@ NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err)
 	return true;
 }
 
-/* The standby has said that its platform persists what a flush reaches. */
+/* By a key that allows a durable flush, the standby vouches for its platform. */
 static bool
-allow_flushes(NvwalLink *link, NvwalError *err)
+allow_flushes(NvwalLink *link, NvwalFlushType flush, NvwalError *err)
 {
 	struct rpma_peer_cfg *peer = NULL;
 	int types = 0;
 	bool allowed;
 
 	rpma_mr_remote_get_flush_type(link->remote, &types);
-	if (!(types & RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT))
+	if (!(types & flush_usages[flush]))
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION,
 						 "standby's RDMA memory key does not allow direct write");
+	link->flush_type =
+		flush == NVWAL_FLUSH_DURABLE ? RPMA_FLUSH_TYPE_PERSISTENT : RPMA_FLUSH_TYPE_VISIBILITY;
+	if (flush != NVWAL_FLUSH_DURABLE)
+		return true;
 	allowed =
 		succeeded(rpma_peer_cfg_new(&peer) || rpma_peer_cfg_set_direct_write_to_pmem(peer, true) ||
 					  rpma_conn_apply_remote_peer_cfg(link->conn, peer),
@@ -416,7 +427,7 @@ allow_flushes(NvwalLink *link, NvwalError *err)
 
 /* Aim writes and flushes at the peer's region, and return that region's size. */
 bool
-NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable, size_t *size,
+NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, NvwalFlushType flush, size_t *size,
 				NvwalError *err)
 {
 	if (!succeeded(rpma_mr_remote_from_descriptor(key->bytes, key->length, &link->remote) ||
@@ -424,7 +435,7 @@ NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable, size
 				   "use the standby's RDMA memory key", err))
 		return false;
 	*size = link->remote_size;
-	return !flushable || allow_flushes(link, err);
+	return flush == NVWAL_FLUSH_NONE || allow_flushes(link, flush, err);
 }
 
 /* A message completes only after the writes before it have. */
@@ -447,14 +458,13 @@ NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset, size_
 					 "write over RDMA", err);
 }
 
-/* All earlier writes are durable once NvwalLinkFlushed() counts this flush. */
+/* All earlier writes are visible or durable once NvwalLinkFlushed() counts this flush. */
 bool
 NvwalLinkFlush(NvwalLink *link, NvwalError *err)
 {
 	link->requests.flushes++;
-	return succeeded(rpma_flush(link->conn, link->remote, 0, link->remote_size,
-								RPMA_FLUSH_TYPE_PERSISTENT, RPMA_F_COMPLETION_ALWAYS,
-								&link->flushes_completed),
+	return succeeded(rpma_flush(link->conn, link->remote, 0, link->remote_size, link->flush_type,
+								RPMA_F_COMPLETION_ALWAYS, &link->flushes_completed),
 					 "flush over RDMA", err);
 }
 

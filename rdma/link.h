@@ -22,8 +22,24 @@ typedef enum NvwalLinkSide
 	NVWAL_LINK_RECEIVER, /* connects, and lets its region be written */
 } NvwalLinkSide;
 
+/* What a flush promises of the writes before it */
+typedef enum NvwalFlushType
+{
+	NVWAL_FLUSH_NONE,	 /* the region allows no flush */
+	NVWAL_FLUSH_VISIBLE, /* the peer's CPU sees them, which holds on any platform */
+	NVWAL_FLUSH_DURABLE, /* they survive a power cut, if the peer is right about its platform */
+} NvwalFlushType;
+
+static inline NvwalFlushType
+NvwalFlushOf(NvwalRdmaMethod method)
+{
+	if (method == NVWAL_RDMA_STANDBY_PERSISTS)
+		return NVWAL_FLUSH_NONE;
+	return method == NVWAL_RDMA_DIRECT_WRITE ? NVWAL_FLUSH_DURABLE : NVWAL_FLUSH_VISIBLE;
+}
+
 extern NvwalLink *NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err);
-extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable,
+extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flush,
 							  NvwalError *err);
 extern bool NvwalLinkPinsMemory(const NvwalLink *link);
 extern int NvwalLinkFd(const NvwalLink *link);
@@ -41,7 +57,7 @@ extern void NvwalLinkDisconnect(NvwalLink *link);
 
 /* Memory keys */
 extern bool NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err);
-extern bool NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable,
+extern bool NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, NvwalFlushType flush,
 							size_t *size, NvwalError *err);
 
 /* Traffic */

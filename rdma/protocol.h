@@ -10,7 +10,7 @@
 
 #include "rdma/api.h"
 
-/* Messages and proofs are the same in both versions of the protocol. */
+/* Messages and proofs are the same in all versions of the protocol. */
 #define NVWAL_MESSAGE_VERSION 1
 
 #define NVWAL_MAX_MESSAGE 128

@@ -26,6 +26,7 @@ struct NvwalReceiver
 	XLogRecPtr grant;	/* the highest that has been sent */
 	bool reply_pending; /* for lack of a free slot */
 	NvwalReply reply;
+	uint64 answered; /* the notices that the host had seen when it made that reply */
 };
 
 /*
@@ -45,7 +46,8 @@ receiver_close(NvwalReceiver *receiver)
 }
 
 static bool
-register_ring(NvwalReceiver *receiver, const char *tcp_remedy, NvwalError *err)
+register_ring(NvwalReceiver *receiver, NvwalFlushType flush, const char *tcp_remedy,
+			  NvwalError *err)
 {
 	const NvwalRing *ring = receiver->ring;
 
@@ -67,8 +69,20 @@ register_ring(NvwalReceiver *receiver, const char *tcp_remedy, NvwalError *err)
 	}
 	if (receiver->stats.direct_write)
 		return NvwalLinkRegister(receiver->link, NvwalRingRecords(ring),
-								 NVWAL_RECORD_PAGE + ring->capacity, true, err);
-	return NvwalLinkRegister(receiver->link, NvwalRingData(ring), ring->capacity, false, err);
+								 NVWAL_RECORD_PAGE + ring->capacity, flush, err);
+	return NvwalLinkRegister(receiver->link, NvwalRingData(ring), ring->capacity, flush, err);
+}
+
+/* A sender of version 2 would take WAL in a memory ring for flushed. */
+static NvwalRdmaMethod
+choose_method(const NvwalReceiverHost *host, int version)
+{
+	NvwalRdmaMethod direct =
+		NvwalRingIsMemory(host->ring) ? NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY : NVWAL_RDMA_DIRECT_WRITE;
+
+	return host->direct_write && version >= NvwalRdmaMethods[direct].since_version
+		? direct
+		: NVWAL_RDMA_STANDBY_PERSISTS;
 }
 
 static bool
@@ -76,17 +90,19 @@ set_up(NvwalReceiver *receiver, const NvwalReceiverHost *host, NvwalRdmaOffer *o
 	   NvwalError *err)
 {
 	char address[NVWAL_MAX_ADDRESS];
+	NvwalRdmaMethod method;
 	NvwalError refusal;
 	bool connected;
 
 	if (!NvwalRequestOffer(host, address, offer, err))
 		return false;
-	if (offer->version < NVWAL_RDMA_DIRECT_WRITE_VERSION || NvwalRingIsMemory(host->ring))
-		receiver->stats.direct_write = false;
+	method = choose_method(host, offer->version);
+	receiver->stats.direct_write = method != NVWAL_RDMA_STANDBY_PERSISTS;
 
 	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, err);
-	if (receiver->link == NULL || !register_ring(receiver, host->tcp_remedy, err) ||
-		!NvwalRequestAccept(host->conn, receiver->stats.direct_write, err))
+	if (receiver->link == NULL ||
+		!register_ring(receiver, NvwalFlushOf(method), host->tcp_remedy, err) ||
+		!NvwalRequestAccept(host->conn, method, err))
 		return false;
 	connected = NvwalHandshakeConnect(receiver->link, address, offer, host->wait, err);
 
@@ -117,7 +133,6 @@ receiver_connect(const NvwalReceiverHost *host, NvwalError *err)
 		return NULL;
 	}
 	receiver->ring = host->ring;
-	receiver->stats.direct_write = host->direct_write;
 	if (!set_up(receiver, host, &offer, err))
 	{
 		receiver_close(receiver);
@@ -155,14 +170,15 @@ send_pending_reply(NvwalReceiver *receiver, NvwalError *err)
 	receiver->reply_pending = false;
 	receiver->stats.acks++;
 	message.status.grant = receiver->grant = NvwalRingLimit(receiver->ring);
-	message.status.notices = receiver->stats.batches;
+	message.status.notices = receiver->answered;
 	message.status.reply = receiver->reply;
 	return NvwalLinkSend(receiver->link, &message, err);
 }
 
 /*
  * Send a status update, and with it a grant of all the room there is.  The
- * sender stalls unless batches are followed by one.
+ * sender stalls unless batches are followed by one, which is how the owner of a
+ * memory ring holds back direct write while it waits for its disk.
  */
 static bool
 receiver_reply(NvwalReceiver *receiver, const NvwalReply *reply, NvwalError *err)
@@ -171,6 +187,7 @@ receiver_reply(NvwalReceiver *receiver, const NvwalReply *reply, NvwalError *err
 
 	receiver->reply = *reply;
 	receiver->reply.reply_requested |= still_requested;
+	receiver->answered = receiver->stats.batches;
 	receiver->reply_pending = true;
 	return send_pending_reply(receiver, err);
 }

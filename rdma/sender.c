@@ -11,6 +11,11 @@
  * standby persists, its answer is the acknowledgement.  With direct write the
  * completion of a flush is, and a notice only wakes replay and fetches a grant;
  * so batches go on without notices while the standby does not answer.
+ *
+ * Direct write to a memory ring lies between the two.  The flush acknowledges a
+ * batch as written, but only the standby's CPU can get it to a disk.  So each batch
+ * has a notice, and the adapter is never more than NVWAL_MAX_UNRECEIVED batches
+ * ahead of that CPU.
  */
 #include "c.h"
 
@@ -27,6 +32,7 @@ struct NvwalSender
 	NvwalLink *link;
 	uint8 secret[NVWAL_RDMA_SECRET_SIZE];
 	int64 offer_expires;
+	NvwalRdmaMethod method;
 	size_t capacity; /* of the standby's ring */
 	NvwalStreamStats stats;
 
@@ -111,7 +117,7 @@ use_key(NvwalSender *sender, const NvwalMemoryKey *key, NvwalError *err)
 {
 	size_t size;
 
-	if (!NvwalLinkUseKey(sender->link, key, sender->stats.direct_write, &size, err))
+	if (!NvwalLinkUseKey(sender->link, key, NvwalFlushOf(sender->method), &size, err))
 		return false;
 
 	/* A batch must fit, so that it wraps at most once. */
@@ -123,7 +129,8 @@ use_key(NvwalSender *sender, const NvwalMemoryKey *key, NvwalError *err)
 
 /* Wait for the standby to connect.  The offer is good for this one call. */
 static bool
-sender_accept(NvwalSender *sender, bool direct_write, NvwalWait wait, int *dropped, NvwalError *err)
+sender_accept(NvwalSender *sender, NvwalRdmaMethod method, NvwalWait wait, int *dropped,
+			  NvwalError *err)
 {
 	NvwalMemoryKey key;
 	bool connected;
@@ -140,7 +147,8 @@ sender_accept(NvwalSender *sender, bool direct_write, NvwalWait wait, int *dropp
 	NvwalLinkStopListening(sender->link);
 	explicit_bzero(sender->secret, sizeof(sender->secret));
 
-	sender->stats.direct_write = direct_write;
+	sender->method = method;
+	sender->stats.direct_write = method != NVWAL_RDMA_STANDBY_PERSISTS;
 	return connected && use_key(sender, &key, err);
 }
 
@@ -176,11 +184,12 @@ may_send_notice(const NvwalSender *sender)
 static XLogRecPtr
 sender_limit(const NvwalSender *sender)
 {
-	bool has_buffer = sender->stats.direct_write
-		? sender->stats.batches - sender->batches_flushed < NVWAL_LINK_WINDOW
-		: may_send_notice(sender);
-
-	return has_buffer ? sender->grant : InvalidXLogRecPtr;
+	if (sender->stats.direct_write &&
+		sender->stats.batches - sender->batches_flushed >= NVWAL_LINK_WINDOW)
+		return InvalidXLogRecPtr;
+	if (sender->method != NVWAL_RDMA_DIRECT_WRITE && !may_send_notice(sender))
+		return InvalidXLogRecPtr;
+	return sender->grant;
 }
 
 static char *
@@ -222,17 +231,31 @@ write_wal(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalEr
 }
 
 static bool
-record_and_flush(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
+write_record(NvwalSender *sender, const NvwalBatch *batch, const char *wal, NvwalError *err)
 {
 	uint64 number = sender->stats.batches;
 	NvwalRecord *record = &sender->buffers[number % NVWAL_LINK_WINDOW].record;
 
 	*record = NvwalMakeRecord(sender->flushed, batch->start, batch->end, wal);
+	return write_from(sender, record, sizeof(*record),
+					  number % NVWAL_RECORD_SLOTS * NVWAL_CACHE_LINE, err);
+}
+
+/* Post what follows a batch's writes.  A flush vouches for all that was posted before it. */
+static bool
+finish_batch(NvwalSender *sender, NvwalError *err)
+{
+	/*
+	 * A memory ring must have the notice before the acknowledgement.  If that were lost
+	 * with our power, the standby would hold a commit's only copy, and not know to drain it.
+	 */
+	if (sender->method == NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY && !send_notice(sender, err))
+		return false;
 
 	/* The WAL and its record must both be durable before the acknowledgement. */
-	return write_from(sender, record, sizeof(*record),
-					  number % NVWAL_RECORD_SLOTS * NVWAL_CACHE_LINE, err) &&
-		NvwalLinkFlush(sender->link, err);
+	if (sender->stats.direct_write && !NvwalLinkFlush(sender->link, err))
+		return false;
+	return send_notice(sender, err);
 }
 
 /* A batch's requests are posted together, and cost one round trip. */
@@ -250,14 +273,14 @@ sender_send(NvwalSender *sender, const NvwalBatch *batch, const char *wal, Nvwal
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "standby has granted more than its ring");
 
 	if (!write_wal(sender, batch, wal, err) ||
-		(sender->stats.direct_write && !record_and_flush(sender, batch, wal, err)))
+		(sender->stats.direct_write && !write_record(sender, batch, wal, err)))
 		return false;
 	sender->stats.batches++;
 	sender->stats.wal_bytes += batch->end - batch->start;
 	sender->reach = Max(sender->reach, batch->end);
 	sender->unnoticed = *batch;
 	sender->unnoticed.start = unnoticed;
-	return send_notice(sender, err);
+	return finish_batch(sender, err);
 }
 
 static bool
@@ -291,7 +314,8 @@ take_flushes(NvwalSender *sender)
 		return false;
 	sender->batches_flushed = count;
 	sender->flushed = sender->buffers[(count - 1) % NVWAL_LINK_WINDOW].record.end;
-	return sender->flushed > sender->reply.flush;
+	return sender->flushed >
+		(sender->method == NVWAL_RDMA_DIRECT_WRITE ? sender->reply.flush : sender->reply.write);
 }
 
 /* Get the next status update: the standby's, or ours on its behalf after a flush. */
@@ -311,7 +335,8 @@ sender_poll(NvwalSender *sender, NvwalReply *reply, NvwalError *err)
 	/* The standby's CPU lags behind, and must not take an acknowledgement back. */
 	*reply = sender->reply;
 	reply->write = Max(reply->write, sender->flushed);
-	reply->flush = Max(reply->flush, sender->flushed);
+	if (sender->method == NVWAL_RDMA_DIRECT_WRITE)
+		reply->flush = Max(reply->flush, sender->flushed);
 	sender->reply.reply_requested = false;
 	return NVWAL_POLL_GOT;
 }

@@ -342,11 +342,12 @@ NvwalRequestOffer(const NvwalReceiverHost *host, char *address, NvwalRdmaOffer *
 
 /* Tell the sender to wait for our connection; NvwalAwaitAccept() must follow. */
 bool
-NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err)
+NvwalRequestAccept(PGconn *conn, NvwalRdmaMethod method, NvwalError *err)
 {
-	const char *command = direct_write ? NVWAL_RDMA_ACCEPT_COMMAND NVWAL_RDMA_DIRECT_WRITE_OPTION
-									   : NVWAL_RDMA_ACCEPT_COMMAND;
+	char command[64];
 
+	snprintf(command, sizeof(command), NVWAL_RDMA_ACCEPT_COMMAND "%s",
+			 NvwalRdmaMethods[method].options);
 	return PQsendQuery(conn, command) || connection_failed(conn, err);
 }
 

@@ -25,7 +25,7 @@ NvwalDeadline(long timeout_ms)
 /* The receiver's commands on the socket */
 extern bool NvwalRequestOffer(const NvwalReceiverHost *host, char *address, NvwalRdmaOffer *offer,
 							  NvwalError *err);
-extern bool NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err);
+extern bool NvwalRequestAccept(PGconn *conn, NvwalRdmaMethod method, NvwalError *err);
 extern bool NvwalAwaitAccept(const NvwalReceiverHost *host, NvwalError *err);
 
 /* The handshake over RDMA, which comes between the last two */

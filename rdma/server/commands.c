@@ -81,25 +81,32 @@ offer_rdma(const char *argument)
 	explicit_bzero(&offer, sizeof(offer));
 }
 
+static NvwalRdmaMethod
+parse_method(const char *options)
+{
+	for (size_t method = 0; method < lengthof(NvwalRdmaMethods); method++)
+	{
+		if (strcmp(options, NvwalRdmaMethods[method].options) == 0 &&
+			version >= NvwalRdmaMethods[method].since_version)
+			return (NvwalRdmaMethod) method;
+	}
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("%s has no option \"%s\" in version %d of the protocol",
+				   NVWAL_RDMA_ACCEPT_COMMAND, options + 1, version));
+}
+
 static void
 accept_rdma(const char *argument)
 {
 	NvwalSender *sender = NvwalSenderOffered(NVWAL_TRANSPORT_RDMA);
-	bool direct_write = argument[0] != '\0';
 	NvwalError err;
 	int dropped;
 
 	if (sender == NULL)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("%s must follow %s", NVWAL_RDMA_ACCEPT_COMMAND, NVWAL_RDMA_OFFER_COMMAND));
-	if (direct_write &&
-		(version < NVWAL_RDMA_DIRECT_WRITE_VERSION ||
-		 strcmp(argument, NVWAL_RDMA_DIRECT_WRITE_OPTION) != 0))
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("%s has no option \"%s\" in version %d of the protocol",
-					   NVWAL_RDMA_ACCEPT_COMMAND, argument + 1, version));
 
-	if (!listener->accept(sender, direct_write, NvwalSetupSleep, &dropped, &err))
+	if (!listener->accept(sender, parse_method(argument), NvwalSetupSleep, &dropped, &err))
 		NvwalThrow(&err);
 	if (dropped > 0)
 		ereport(LOG,

@@ -4,8 +4,9 @@
  *
  * Without a forgery, neither end fails.  With one, the sender still writes only
  * within the ring and acknowledges only what it sent, and the receiver counts
- * only what it granted.  The input is the method, the stream's start, and then a
- * byte for each event, followed by whatever that event needs.
+ * only what it granted.  A memory ring's WAL is flushed only if a status says so.
+ * The input is the method and the medium, the stream's start, and then a byte for
+ * each event, followed by whatever that event needs.
  */
 #include "postgres_fe.h"
 
@@ -22,7 +23,8 @@ static struct
 	NvwalSender *sender;
 	NvwalReceiver *receiver;
 	XLogRecPtr sent;
-	XLogRecPtr had; /* what the standby says that it had before the stream */
+	XLogRecPtr had;		/* what the standby says that it had before the stream */
+	XLogRecPtr flushed; /* the most that a true status has called so */
 	bool forged;
 } run;
 
@@ -69,6 +71,10 @@ poll_sender(void)
 	if (first)
 		run.had = Max(reply.write, reply.flush);
 	REQUIRE(Max(reply.write, reply.flush) <= Max(run.sent, run.had));
+	if (NvwalRingIsMemory(run.ring) && !run.forged)
+		REQUIRE(reply.flush <= run.flushed &&
+				NvwalRdmaSenderTable.stats(run.sender).batches <=
+					NvwalRdmaReceiverTable.stats(run.receiver).batches + NVWAL_MAX_UNRECEIVED);
 	return true;
 }
 
@@ -83,8 +89,9 @@ static bool
 send_status(void)
 {
 	XLogRecPtr durable = NvwalRingDurable(run.ring);
-	NvwalReply reply = {.write = durable, .flush = durable};
+	NvwalReply reply = {.write = durable};
 
+	reply.flush = run.flushed = NvwalRingIsMemory(run.ring) ? NvwalRingDrained(run.ring) : durable;
 	return NvwalRdmaReceiverTable.reply(run.receiver, &reply, &err);
 }
 
@@ -192,6 +199,8 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 	/* The start is the standby's own choice, and no WAL comes near the last position. */
 	run.sent = near(MOCK_CAPACITY) / 2;
 	run.ring = ResetMockRing(run.sent);
+	if (method & 2)
+		run.ring->medium.kind = NVWAL_MEDIUM_MEMORY;
 	ResetFabric(method);
 	REQUIRE(ConnectEnds(run.ring, method & 1, &run.sender, &run.receiver, &err));
 	REQUIRE(!fabric.direct_write || NvwalRingAcceptRecords(run.ring, &err));

@@ -81,8 +81,11 @@ visit('a sender without the secret gets no memory key',
 my $old = replication_commands('NVWAL_RDMA_OFFER 1', 'NVWAL_RDMA_ACCEPT direct_write')->result;
 like($old->{stdout}, qr/^1\|/, 'a standby of version 1 is offered version 1');
 like($old->{stderr}, qr/no option "direct_write" in version 1/, 'which has no direct write');
+$old = replication_commands('NVWAL_RDMA_OFFER 2', 'NVWAL_RDMA_ACCEPT direct_write memory')->result;
+like($old->{stdout}, qr/^2\|/, 'one of version 2 is offered version 2');
+like($old->{stderr}, qr/no option "direct_write memory" in version 2/, 'which knows no memory ring');
 like(replication_commands('NVWAL_RDMA_OFFER 99')->output,
-	qr/^2\|/, 'a later one is offered version 2');
+	qr/^3\|/, 'a later one is offered version 3');
 
 my $standby = new_standby($alpha, $primary, name => 'standby');
 $standby->start;

@@ -69,7 +69,8 @@ NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset, size_
 bool
 NvwalLinkFlush(NvwalLink *link, NvwalError *err)
 {
-	require(peer_of(link)->flushable, "to flush a region that does not allow it");
+	require(link->flush != NVWAL_FLUSH_NONE && link->flush == peer_of(link)->flush,
+			"a flush that the region does not allow");
 	post(link, REQUEST_FLUSH);
 	link->requests.flushes++;
 	return true;
@@ -239,7 +240,9 @@ FinishRequest(NvwalLinkSide side)
 
 	if (request->kind == REQUEST_FLUSH)
 	{
-		for (const Request *write = first; write < request && fabric.persist != NULL; write++)
+		bool persists = link->flush == NVWAL_FLUSH_DURABLE && fabric.persist != NULL;
+
+		for (const Request *write = first; write < request && persists; write++)
 			fabric.persist(write->destination, write->cuts[PIECES_PER_WRITE]);
 		link->flushes_finished++;
 	}

@@ -48,7 +48,7 @@ struct NvwalLink
 	bool open;
 	char *region;
 	size_t size;
-	bool flushable;
+	NvwalFlushType flush; /* that its region allows, or at the sender that it posts */
 	NvwalRequests requests;
 
 	int queued;
@@ -74,8 +74,11 @@ typedef struct Fabric
 {
 	NvwalLink links[2]; /* by NvwalLinkSide */
 	pg_prng_state random;
-	uint64 activity;   /* rises whenever anything happens */
-	bool direct_write; /* what the receiver has asked for */
+	uint64 activity; /* rises whenever anything happens */
+
+	/* What the receiver has asked for */
+	NvwalRdmaMethod method;
+	bool direct_write;
 
 	/* A test may change these before it connects. */
 	int version;		 /* that the sender offers */

@@ -28,6 +28,7 @@ ResetMockRing(XLogRecPtr start)
 	/* On the heap, AddressSanitizer guards both of its ends. */
 	if (ring.medium.base == NULL)
 		ring.medium.base = memset(aligned_alloc(NVWAL_HEADER_PAGE, MEDIUM_SIZE), 0, MEDIUM_SIZE);
+	ring.medium.kind = NVWAL_MEDIUM_EMULATED;
 	ring.capacity = MOCK_CAPACITY;
 	shared = (NvwalShared){.state = {.capacity = MOCK_CAPACITY, .segment_size = NVWAL_MB}};
 

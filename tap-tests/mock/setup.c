@@ -21,7 +21,7 @@ ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalSender **sender,
 		return false;
 	*receiver = NvwalRdmaReceiverTable.connect(&host, err);
 	if (*receiver != NULL &&
-		NvwalRdmaListenerTable.accept(*sender, fabric.direct_write, NULL, &dropped, err))
+		NvwalRdmaListenerTable.accept(*sender, fabric.method, NULL, &dropped, err))
 		return true;
 
 	if (*receiver != NULL)
@@ -40,9 +40,10 @@ NvwalRequestOffer(const NvwalReceiverHost *host, char *address, NvwalRdmaOffer *
 }
 
 bool
-NvwalRequestAccept(PGconn *conn, bool direct_write, NvwalError *err)
+NvwalRequestAccept(PGconn *conn, NvwalRdmaMethod method, NvwalError *err)
 {
-	fabric.direct_write = direct_write;
+	fabric.method = method;
+	fabric.direct_write = method != NVWAL_RDMA_STANDBY_PERSISTS;
 	return true;
 }
 
@@ -88,18 +89,19 @@ NvwalLinkClose(NvwalLink *link)
 }
 
 bool
-NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, bool flushable, NvwalError *err)
+NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flush, NvwalError *err)
 {
 	link->region = memory;
 	link->size = size;
-	link->flushable = flushable;
+	link->flush = flush;
 	return true;
 }
 
 bool
-NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, bool flushable, size_t *size,
+NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, NvwalFlushType flush, size_t *size,
 				NvwalError *err)
 {
+	link->flush = flush;
 	*size = fabric.claimed_size != 0 ? fabric.claimed_size : fabric.links[NVWAL_LINK_RECEIVER].size;
 	return true;
 }

@@ -53,6 +53,15 @@ test_messages(void)
 	ok(!NvwalMessageDecode((const uint8 *) "\1?", 2, &key, &err), "an unknown type is refused");
 }
 
+/* Released peers ask for a method in these very words. */
+static void
+test_method(NvwalRdmaMethod method, const char *options, int version)
+{
+	ok(strcmp(NvwalRdmaMethods[method].options, options) == 0 &&
+		   NvwalRdmaMethods[method].since_version == version,
+	   "\"" NVWAL_RDMA_ACCEPT_COMMAND "%s\" came with version %d", options, version);
+}
+
 static void
 test_proofs(void)
 {
@@ -80,6 +89,9 @@ int
 main(void)
 {
 	test_messages();
+	test_method(NVWAL_RDMA_STANDBY_PERSISTS, "", 1);
+	test_method(NVWAL_RDMA_DIRECT_WRITE, " direct_write", 2);
+	test_method(NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY, " direct_write memory", 3);
 	test_proofs();
 	return done_testing();
 }

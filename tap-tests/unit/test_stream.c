@@ -17,6 +17,8 @@ static const NvwalSenderOps *const sender_ops = &NvwalRdmaSenderTable;
 static const NvwalReceiverOps *const receiver_ops = &NvwalRdmaReceiverTable;
 
 static bool direct_write;
+static bool memory;
+static bool adapter_flushes; /* the sender may call WAL flushed by itself */
 static const char *method;
 static NvwalRing *ring;
 static NvwalSender *sender;
@@ -30,6 +32,8 @@ reset(void)
 {
 	ResetFabric(1);
 	ring = ResetMockRing(BASE);
+	if (memory)
+		ring->medium.kind = NVWAL_MEDIUM_MEMORY;
 	sent = BASE;
 }
 
@@ -78,7 +82,7 @@ answer(void)
 static bool
 send_wal(size_t length)
 {
-	NvwalBatch batch = {.start = sent, .end = sent + length};
+	NvwalBatch batch = {.start = sent, .end = sent + length, .sender_end = sent};
 
 	sent += length;
 	return sender_ops->send(sender, &batch, sender_ops->buffer(sender), &err);
@@ -159,10 +163,14 @@ test_requests(void)
 		;
 	ok(sender_ops->poll(sender, &reply, &err) == NVWAL_POLL_NOTHING,
 	   "%s: writes that have merely landed acknowledge nothing", method);
-	ok(poll_sender() && reply.flush == (direct_write ? sent : BASE), "%s: the adapter alone %s",
+	ok(poll_sender() && reply.write == (direct_write ? sent : BASE), "%s: the adapter alone %s",
 	   method, direct_write ? "acknowledges them" : "acknowledges nothing");
+	ok(reply.flush == (adapter_flushes ? sent : BASE) && reply.apply == InvalidXLogRecPtr,
+	   "%s: they are then %s, and not applied", method,
+	   adapter_flushes ? "flushed" : "not flushed");
 	ok(takes_status(GRANT, 1, BASE + BATCH, BASE + BATCH) &&
-		   reply.flush == (direct_write ? sent : BASE + BATCH) && reply.write == reply.flush,
+		   reply.write == (direct_write ? sent : BASE + BATCH) &&
+		   reply.flush == (adapter_flushes ? sent : BASE + BATCH),
 	   "%s: a late status takes nothing back", method);
 	disconnect();
 }
@@ -228,14 +236,16 @@ test_waiting(NvwalLinkSide side, const char *end)
 static void
 test_stopped_standby(void)
 {
-	XLogRecPtr expected = direct_write ? GRANT : BASE + (size_t) NVWAL_MAX_UNRECEIVED * XLOG_BLCKSZ;
+	XLogRecPtr expected =
+		adapter_flushes ? GRANT : BASE + (size_t) NVWAL_MAX_UNRECEIVED * XLOG_BLCKSZ;
 
 	begin_stream();
 	while (sent < sender_ops->limit(sender))
 		must(send_wal(XLOG_BLCKSZ) && poll_sender(), &err);
-	ok(sent == expected && reply.flush == (direct_write ? GRANT : BASE),
+	ok(sent == expected && reply.write == (direct_write ? sent : BASE) &&
+		   reply.flush == (adapter_flushes ? sent : BASE),
 	   "%s: a stopped standby stops the sender at the end of its %s", method,
-	   direct_write ? "grant" : "receive buffers");
+	   adapter_flushes ? "grant" : "receive buffers");
 	ok(fabric.links[NVWAL_LINK_RECEIVER].unread == NVWAL_MAX_UNRECEIVED &&
 		   !sender_ops->all_received(sender),
 	   "%s: it gets no more messages than it has room for", method);
@@ -244,6 +254,114 @@ test_stopped_standby(void)
 	answer();
 	ok(NvwalRingDurable(ring) == sent && sender_ops->all_received(sender),
 	   "%s: when it goes on, it hears of everything", method);
+	disconnect();
+}
+
+/* The owner of a memory ring takes batches, but makes no reply while it waits for its disk. */
+static void
+test_slow_disk(void)
+{
+	NvwalReply status = {.write = BASE, .flush = BASE};
+	int batches = 0;
+
+	/* The last of these finds no slot, and goes out when batches have been taken. */
+	begin_stream();
+	must(poll_receiver(), &err);
+	for (int i = 0; i <= NVWAL_LINK_WINDOW; i++)
+		must(receiver_ops->reply(receiver, &status, &err), &err);
+
+	for (; sent < sender_ops->limit(sender); batches++)
+		must(send_wal(BATCH) && poll_receiver() && poll_sender(), &err);
+	is(batches, NVWAL_MAX_UNRECEIVED, "a standby that withholds its reply holds the sender back");
+	answer();
+	ok(sender_ops->limit(sender) == GRANT, "%s: until it replies", method);
+	disconnect();
+}
+
+/* The sender loses its power as soon as it has acknowledged a batch. */
+static void
+test_last_batch(void)
+{
+	begin_stream();
+	must(send_wal(BATCH), &err);
+	while (reply.write < sent && (PlaceSomePiece() || FinishRequest(NVWAL_LINK_SENDER)))
+		must(sender_ops->poll(sender, &reply, &err) != NVWAL_POLL_FAILED, &err);
+	fabric.links[NVWAL_LINK_SENDER].queued = 0;
+	ok(reply.write == sent && poll_receiver() && NvwalRingDurable(ring) == sent,
+	   "%s: the standby hears of every acknowledged batch, and so can drain it", method);
+	disconnect();
+}
+
+static void
+test_cut_off(void)
+{
+	begin_stream();
+	must(send_wal(BATCH), &err);
+	while (PlaceSomePiece())
+		;
+	disconnect();
+	ok(NvwalRingDurable(ring) == (direct_write ? sent : BASE), "%s: the cut-off %s", method,
+	   direct_write ? "finds a batch by its record" : "ignores a batch without a notice");
+}
+
+/* send_wal() gives each batch's start as the sender's end, so every batch has its own. */
+static void
+test_sender_end(void)
+{
+	NvwalBatch batch;
+	XLogRecPtr longest = 0;
+	int wrong = 0;
+
+	begin_stream();
+	while (NvwalRingDurable(ring) < BASE + 3 * BATCH * NVWAL_MAX_UNRECEIVED)
+	{
+		for (int i = 0; i < 2 * NVWAL_MAX_UNRECEIVED && sent < sender_ops->limit(sender); i++)
+			must(send_wal(BATCH) && poll_sender(), &err);
+		while (receiver_ops->poll(receiver, &batch, &err) == NVWAL_POLL_GOT)
+		{
+			wrong += batch.sender_end != batch.end - BATCH;
+			longest = Max(longest, batch.end - batch.start);
+		}
+		answer();
+	}
+	ok((longest > BATCH) == adapter_flushes, "%s: batches %s share a notice", method,
+	   adapter_flushes ? "may" : "never");
+	ok(wrong == 0, "%s: a notice has the sender's end as its last batch gave it", method);
+	disconnect();
+}
+
+/* Returns how many of the sender's next status updates ask for a reply. */
+static int
+pings_passed_on(void)
+{
+	int pings = 0;
+
+	DeliverEverything();
+	while (sender_ops->poll(sender, &reply, &err) == NVWAL_POLL_GOT)
+		pings += reply.reply_requested;
+	return pings;
+}
+
+static void
+test_pings(void)
+{
+	NvwalReply plain = {.write = BASE, .flush = BASE};
+	NvwalReply ping = {.write = BASE, .flush = BASE, .reply_requested = true};
+
+	begin_stream();
+	must(receiver_ops->reply(receiver, &plain, &err), &err);
+	DeliverEverything();
+	ok(sender_ops->poll(sender, &reply, &err) == NVWAL_POLL_GOT,
+	   "%s: the answer to a ping is heard, though it says nothing new", method);
+
+	must(receiver_ops->reply(receiver, &ping, &err), &err);
+	ok(pings_passed_on() == 1 && send_wal(BATCH) && pings_passed_on() == 0,
+	   "%s: the standby's ping is passed on once", method);
+
+	must(poll_receiver(), &err);
+	for (int i = 0; i < NVWAL_LINK_WINDOW + 2; i++)
+		must(receiver_ops->reply(receiver, i == NVWAL_LINK_WINDOW ? &ping : &plain, &err), &err);
+	ok(poll_receiver() && pings_passed_on() == 1, "%s: even if it had to wait for a slot", method);
 	disconnect();
 }
 
@@ -381,27 +499,61 @@ test_bad_sizes(void)
 }
 
 static void
-test_old_sender(void)
+test_versions(void)
 {
-	reset();
-	fabric.version = 1;
-	must(ConnectEnds(ring, true, &sender, &receiver, &err), &err);
-	ok(!sender_ops->stats(sender).direct_write && !receiver_ops->stats(receiver).direct_write &&
-		   fabric.links[NVWAL_LINK_RECEIVER].region == NvwalRingData(ring),
-	   "with a sender of version 1, the standby persists");
-	disconnect();
+	static const struct
+	{
+		int version;
+		bool memory;
+		NvwalRdmaMethod method;
+		NvwalFlushType flush;
+	} cases[] = {
+		{1, false, NVWAL_RDMA_STANDBY_PERSISTS, NVWAL_FLUSH_NONE},
+		{2, false, NVWAL_RDMA_DIRECT_WRITE, NVWAL_FLUSH_DURABLE},
+		{3, false, NVWAL_RDMA_DIRECT_WRITE, NVWAL_FLUSH_DURABLE},
+		{1, true, NVWAL_RDMA_STANDBY_PERSISTS, NVWAL_FLUSH_NONE},
+		{2, true, NVWAL_RDMA_STANDBY_PERSISTS, NVWAL_FLUSH_NONE},
+		{3, true, NVWAL_RDMA_DIRECT_WRITE_TO_MEMORY, NVWAL_FLUSH_VISIBLE},
+	};
+	const NvwalLink *link = &fabric.links[NVWAL_LINK_RECEIVER];
+
+	for (size_t i = 0; i < lengthof(cases); i++)
+	{
+		bool direct = cases[i].method != NVWAL_RDMA_STANDBY_PERSISTS;
+
+		memory = cases[i].memory;
+		reset();
+		fabric.version = cases[i].version;
+		must(ConnectEnds(ring, true, &sender, &receiver, &err), &err);
+		ok(fabric.method == cases[i].method && link->flush == cases[i].flush &&
+			   sender_ops->stats(sender).direct_write == direct &&
+			   receiver_ops->stats(receiver).direct_write == direct &&
+			   link->region == (direct ? NvwalRingRecords(ring) : NvwalRingData(ring)),
+		   "a sender of version %d serves a %s ring by \"%s\"", cases[i].version,
+		   memory ? "memory" : "pmem", direct ? "direct write" : "standby persists");
+		disconnect();
+	}
 }
 
 static void
-test_method(bool direct, const char *name)
+test_method(bool direct, bool in_memory, const char *name)
 {
 	direct_write = direct;
+	memory = in_memory;
+	adapter_flushes = direct && !in_memory;
 	method = name;
 	test_requests();
 	test_one_copy();
 	test_waiting(NVWAL_LINK_SENDER, "sender");
 	test_waiting(NVWAL_LINK_RECEIVER, "receiver");
 	test_stopped_standby();
+	if (memory)
+		test_slow_disk();
+	if (memory && direct_write)
+		test_last_batch();
+	test_cut_off();
+	test_sender_end();
+	test_pings();
 	test_bad_statuses();
 	test_restarted_stream();
 	test_bad_grants();
@@ -412,8 +564,10 @@ test_method(bool direct, const char *name)
 int
 main(void)
 {
-	test_method(false, "standby persists");
-	test_method(true, "direct write");
-	test_old_sender();
+	test_method(false, false, "standby persists");
+	test_method(true, false, "direct write");
+	test_method(false, true, "standby persists, in memory");
+	test_method(true, true, "direct write to memory");
+	test_versions();
 	return done_testing();
 }

@@ -37,7 +37,7 @@ open_link(NvwalLinkSide side)
 {
 	NvwalLink *link = NvwalLinkOpen(side, address, &err);
 
-	must(link != NULL && NvwalLinkRegister(link, region, sizeof(region), false, &err));
+	must(link != NULL && NvwalLinkRegister(link, region, sizeof(region), NVWAL_FLUSH_NONE, &err));
 	return link;
 }
 
@@ -108,7 +108,7 @@ step_offer(void)
 static const char *
 step_accept(void)
 {
-	must(NvwalRequestAccept(host.conn, false, &err));
+	must(NvwalRequestAccept(host.conn, NVWAL_RDMA_STANDBY_PERSISTS, &err));
 	return "sent";
 }
 
