@@ -2,16 +2,18 @@
 #
 # Each function takes server settings, and among them optionally a "name".  The
 # node that has its host's name, as it does by default, gets the host's DAX
-# device.  Any other gets an emulated ring, which a power cut loses.
+# device.  Any other gets an emulated ring, which a power cut loses.  With MEMORY
+# among its settings, a node gets a memory ring, in a folder that goes with it.
 
 package Nvwal::Lab::Rdma;
 
 use v5.36;
 
 use Exporter 'import';
-our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS);
+our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS MEMORY);
 
 sub METHODS { return qw(standby_persists direct_write); }
+sub MEMORY { return nvwal_memory => 'on', synchronous_commit => 'remote_write'; }
 
 # The settings with which a standby uses one of METHODS.
 sub method_settings ($method)
@@ -23,6 +25,8 @@ sub method_settings ($method)
 sub _place ($host, %settings)
 {
 	my $node = $host->node(name => delete $settings{name} // $host->name);
+	$settings{nvwal_memory} //= 'off';
+	$settings{nvwal_path} //= $host->tmpfs . '/' . $node->name . '/ring' if $settings{nvwal_memory} eq 'on';
 	my $emulated = !$settings{nvwal_path} && $node->ring_is_emulated;
 	$settings{nvwal_path} //= $node->ring;
 	return $node, nvwal_emulate => $emulated ? 'on' : 'off', %settings;
@@ -53,7 +57,7 @@ sub new_standby ($host, $source, @wanted)
 	$node->basebackup(
 		$source,
 		(map { "--nvwal-$_=" . $settings{"nvwal_$_"} } qw(path size transport)),
-		$settings{nvwal_emulate} eq 'on' ? '--nvwal-emulate' : (),
+		(map { "--nvwal-$_" } grep { $settings{"nvwal_$_"} eq 'on' } qw(emulate memory)),
 		qw(--no-manifest --create-slot),
 		'--slot=' . $node->name);
 	$node->offer_rdma;
