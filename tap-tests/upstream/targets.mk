@@ -4,7 +4,7 @@
 UPSTREAM_MODES = $(MODES) $(if $(filter file,$(origin MODES)),off)
 UPSTREAM_KIT := $(BUILD)/$(FLAVOR)/upstream-kit
 
-check-upstream: ## Run PostgreSQL's own tests with a ring (narrow them with SUITES=recovery, MODES=direct, ONLY=REGEX)
+check-upstream: ## Run PostgreSQL's own tests with a ring (narrow them with SUITES=recovery, MODES=direct, ONLY=REGEX; MEDIUM=memory for memory rings)
 	@$(MAKE) FLAVOR=debug upstream-suites
 
 check-upstream-core: ## Run PostgreSQL's regression and recovery tests in both insert modes
