@@ -38,6 +38,10 @@ typedef struct Judgement
 	const char *ring_path; /* NULL if the directory names none */
 } Judgement;
 
+/* A running server may change its files and its ring between our reads of them. */
+#define JUDGE_ATTEMPTS 5
+#define JUDGE_RETRY_USEC 20000L
+
 /* ring.c */
 extern NvwalRing *NewRing(void);
 extern bool OpenRing(NvwalRing *ring, const char *path, int flags, NvwalError *err);
@@ -66,13 +70,21 @@ extern void PrepareToWrite(const Directory *directory);
 
 /* judge.c */
 extern Judgement Judge(const Directory *directory, NvwalRing *ring, int open_flags);
+extern Judgement Observe(const Directory *directory, NvwalRing *ring, bool *runs);
 
-/* The parts of Judge() */
+/* The parts of those */
 extern NvwalClaim ClaimOf(const Directory *directory, const char *ring_path);
 extern Judgement Appraise(const Directory *directory, NvwalRing *ring, int open_flags);
 extern void RequireWal(const Directory *directory, const Judgement *judgement);
+extern void RequireAccess(const Directory *directory, Judgement *judgement);
+
+/* forecast.c */
 extern bool CanForecast(const Directory *directory);
 extern bool ForecastStart(const char *argv0, const Directory *directory, NvwalError *err);
+
+/* may_lead.c */
+extern bool MayLead(const Directory *directory, const Judgement *judgement, NvwalError *err);
+extern bool MustNotLead(const Directory *directory, NvwalError *err);
 
 /* replica.c */
 extern bool IsReplicaFolder(const Directory *directory);

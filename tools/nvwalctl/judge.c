@@ -1,19 +1,14 @@
 /*
  * judge.c
- *	  Whether a directory can get its WAL from its ring, and whether it would start.
+ *	  Whether a directory can get its WAL from its ring.
  *
  * The rules are the server's own, in core/ring/rules.c.  Nothing is written.
  */
 #include "postgres.h"
 
 #include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
-#include "access/xlog.h"
 #include "common/controldata_utils.h"
-#include "core/frontend/settings.h"
-#include "core/ring/claim.h"
 #include "core/ring/ownership.h"
 #include "core/wal/intact.h"
 #include "tools/nvwalctl/directory.h"
@@ -127,109 +122,40 @@ Judge(const Directory *directory, NvwalRing *ring, int open_flags)
 }
 
 /*
- * Would a stopped server start?  Nothing is imitated: the server itself reads the
- * settings, and the code that claims the ring is rehearsed with them.
+ * The ring's lock is better evidence than postmaster.pid.  It shows backends that
+ * outlive their postmaster and a server in another container, and is not fooled
+ * by a process ID that has been reused.
  */
-
-/* A directory whose configuration is kept elsewhere does not always say where. */
-bool
-CanForecast(const Directory *directory)
-{
-	return access(directory->config_file, R_OK) == 0;
-}
-
-/* A setting in the server's own spelling; or NULL, if it rejects the configuration. */
-static char *
-ask_server(const char *postgres, const Directory *directory, const char *name, NvwalError *err)
-{
-	NvwalConfig options = {0};
-	char *value;
-
-	for (int i = 0; i < directory->options.count; i++)
-	{
-		if (IsNvwalSetting(&directory->options.settings[i]))
-			NvwalAddToConfig(&options, &directory->options.settings[i]);
-	}
-	NvwalAddToConfig(
-		&options, &(NvwalSetting){.name = "config_file", .value = pstrdup(directory->config_file)});
-	NvwalAddToConfig(&options, &(NvwalSetting){.name = "data_directory", .value = directory->path});
-	value = NvwalAskServer(postgres, &options, name, err);
-	if (value == NULL && err->kind != NVWAL_ERROR_REFUSED)
-		Fail(err);
-	return value;
-}
-
 static bool
-read_settings(const char *argv0, const Directory *directory, NvwalClaim *claim, NvwalError *err)
+is_running(const Directory *directory, const NvwalRing *ring, const Judgement *judgement)
 {
-	char postgres[MAXPGPATH];
-	const char *size;
-	const char *emulate;
-
-	/* This keeps errno, by which the caller tells that only we are shut out. */
-	if (!directory->config_complete)
-	{
-		*err = directory->config_error;
-		return false;
-	}
-	if (find_other_exec(argv0, "postgres", PG_BACKEND_VERSIONSTR, postgres) < 0)
-	{
-		NvwalFail(err, NVWAL_ERROR_REFUSED,
-				  "could not find a postgres of this version beside nvwalctl");
-		Fail(err);
-	}
-	if ((size = ask_server(postgres, directory, "nvwal_size", err)) == NULL ||
-		(emulate = ask_server(postgres, directory, "nvwal_emulate", err)) == NULL)
-		return false;
-	claim->capacity = strtou64(size, NULL, 10) * NVWAL_MB;
-	claim->emulate = strcmp(emulate, "on") == 0;
-	return true;
+	if (judgement->says.needs_ring && !judgement->refused)
+		return RingIsHeld(ring);
+	return RunningServer(directory) != 0;
 }
 
-/* A standby starts without room for the drain, since its replay may make that. */
-static bool
-must_drain_to_start(const NvwalClaim *claim)
+/* What is closed to this user may well be open to the server's. */
+void
+RequireAccess(const Directory *directory, Judgement *judgement)
 {
-	DBState state = claim->control->state;
-
-	return (state != DB_IN_ARCHIVE_RECOVERY && state != DB_SHUTDOWNED_IN_RECOVERY) ||
-		access(psprintf("%s/" STANDBY_SIGNAL_FILE, claim->data_directory), F_OK) != 0;
+	if (!judgement->refused || judgement->refusal.errnum != EACCES || WeOwn(directory))
+		return;
+	NvwalHint(&judgement->refusal, "Run this as the user who owns \"%s\".", directory->path);
+	Fail(&judgement->refusal);
 }
 
-/* Can pg_wal take the marker, and the segments that the drain has to create? */
-static bool
-check_wal_directory(const NvwalClaim *claim, NvwalError *err)
+/* As Appraise(), with no lock, for a server that may be running. */
+Judgement
+Observe(const Directory *directory, NvwalRing *ring, bool *runs)
 {
-	const NvwalSegments *segments = claim->segments;
-	uint64 size = segments->segment_size;
-	uint64 needed = 0;
-	char path[MAXPGPATH];
-	struct statvfs fs;
-
-	for (XLogSegNo segno = claim->recovered_from / size; segno * size < claim->recovered_to;
-		 segno++)
+	for (int attempt = 1;; attempt++)
 	{
-		NvwalSegmentPath(segments, claim->recovered_timeline, segno, path);
-		needed += access(path, F_OK) != 0 ? size : 0;
-	}
-	if (access(segments->directory, W_OK) == 0)
-	{
-		if (!must_drain_to_start(claim) || statvfs(segments->directory, &fs) != 0 ||
-			fs.f_blocks == 0 || needed <= (uint64) fs.f_bavail * fs.f_frsize)
-			return true;
-		errno = ENOSPC;
-	}
-	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not write in directory \"%s\": %m",
-			  segments->directory);
-	return NvwalHint(err, "Nothing is lost.  Make room there, or let the server's user write.");
-}
+		Judgement judgement = Appraise(directory, ring, NVWAL_OPEN_PEEK);
 
-/* Returns false, with the refusal, if nvwal or the configuration would stop the start. */
-bool
-ForecastStart(const char *argv0, const Directory *directory, NvwalError *err)
-{
-	NvwalClaim claim = ClaimOf(directory, ConfiguredRing(directory));
-
-	return read_settings(argv0, directory, &claim, err) && NvwalRehearseClaim(&claim, err) &&
-		(!WeOwn(directory) || check_wal_directory(&claim, err));
+		RequireAccess(directory, &judgement);
+		*runs = is_running(directory, ring, &judgement);
+		if (!*runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
+			return judgement;
+		pg_usleep(JUDGE_RETRY_USEC);
+	}
 }

@@ -40,6 +40,7 @@ typedef struct Command
 static const Command commands[] = {
 	{"check", RunCheck, "jpser", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
+	{"may-lead", RunMayLead, "jDp", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
 	{"drain", RunDrain, "jDponf", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
@@ -64,6 +65,7 @@ usage(void)
 	printf("Usage:\n");
 	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-emulate] [--rdma]\n", progname);
 	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
+	printf("  %s may-lead [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
 	printf("  %s drain   [-D DIR] [--nvwal-path=PATH] [-n]\n", progname);
 	printf("  %s drain   --nvwal-path=PATH -o OUTDIR [-n] [--force]\n", progname);
@@ -78,6 +80,7 @@ usage(void)
 	printf("\nCommands:\n");
 	printf("  check                  is this file or device fit for a ring?\n");
 	printf("  status                 is the directory running, safe to copy, or in trouble?\n");
+	printf("  may-lead               may this server be promoted, or start as a primary?\n");
 	printf("  inspect                show a ring's header and its WAL records\n");
 	printf("  drain                  move a stopped server's WAL from its ring into pg_wal\n");
 	printf("  disable                drain, and remove the settings, for stock PostgreSQL\n");
@@ -106,7 +109,7 @@ usage(void)
 	printf("\nExit status:\n");
 	printf("  status                 0 running or safe to copy, 1 stopped and needs its ring,\n"
 		   "                         2 a start would be refused, 3 could not tell\n");
-	printf("  the other commands     0 done (check: fit), 1 not\n");
+	printf("  the other commands     0 done (check: fit; may-lead: yes), 1 not\n");
 }
 
 pg_noreturn static void

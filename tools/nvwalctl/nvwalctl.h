@@ -39,6 +39,7 @@ typedef struct Arguments
 /* Each returns the exit status, unless it ends in Fail(). */
 extern int RunCheck(const Arguments *arguments);
 extern int RunStatus(const Arguments *arguments);
+extern int RunMayLead(const Arguments *arguments);
 extern int RunInspect(const Arguments *arguments);
 extern int RunDrain(const Arguments *arguments);
 extern int RunRescue(const Arguments *arguments); /* drain --output */

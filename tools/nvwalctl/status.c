@@ -15,10 +15,6 @@
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
 
-/* A running server may change its files and its ring between our reads of them. */
-#define JUDGE_ATTEMPTS 5
-#define JUDGE_RETRY_USEC 20000L
-
 typedef struct Verdict
 {
 	const char *name;
@@ -132,19 +128,6 @@ drain_is_failing(const NvwalRing *ring, NvwalError *err)
 }
 
 /*
- * The ring's lock is better evidence than postmaster.pid.  It shows backends that
- * outlive their postmaster and a server in another container, and is not fooled
- * by a process ID that has been reused.
- */
-static bool
-is_running(const Directory *directory, const NvwalRing *ring, const Judgement *judgement)
-{
-	if (judgement->says.needs_ring && !judgement->refused)
-		return RingIsHeld(ring);
-	return RunningServer(directory) != 0;
-}
-
-/*
  * The ring that a directory needs may be sound, and the start still be refused;
  * or the other way round, for a directory that needs none.  A running server is
  * not concerned by the settings for its next start.
@@ -161,16 +144,6 @@ look_ahead(const char *argv0, const Directory *directory, Judgement *judgement, 
 		judgement->refused = HasCopiedPidFile(directory, &judgement->refusal);
 	if (!judgement->refused)
 		RequireWal(directory, judgement);
-}
-
-/* What is closed to this user may well be open to the server's. */
-static void
-require_access(const Directory *directory, Judgement *judgement)
-{
-	if (!judgement->refused || judgement->refusal.errnum != EACCES || WeOwn(directory))
-		return;
-	NvwalHint(&judgement->refusal, "Run this as the user who owns \"%s\".", directory->path);
-	Fail(&judgement->refusal);
 }
 
 static bool
@@ -259,21 +232,12 @@ static int
 status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 {
 	const Verdict *verdict;
-	Judgement judgement;
 	NvwalError err;
 	bool runs;
+	Judgement judgement = Observe(directory, ring, &runs);
 
-	for (int attempt = 1;; attempt++)
-	{
-		judgement = Appraise(directory, ring, NVWAL_OPEN_PEEK);
-		require_access(directory, &judgement);
-		runs = is_running(directory, ring, &judgement);
-		if (!runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
-			break;
-		pg_usleep(JUDGE_RETRY_USEC);
-	}
 	look_ahead(argv0, directory, &judgement, runs);
-	require_access(directory, &judgement);
+	RequireAccess(directory, &judgement);
 
 	verdict = choose_verdict(&judgement, runs);
 	if (verdict == &safe && NvwalHasForgotten(directory->wal_path))
@@ -302,7 +266,7 @@ status_of_replica(Directory *directory, NvwalRing *ring)
 	for (int attempt = 1;; attempt++)
 	{
 		judgement = AppraiseReplica(directory, ring);
-		require_access(directory, &judgement);
+		RequireAccess(directory, &judgement);
 		runs = ReplicaIsRunning(directory);
 		if (!runs || !judgement.refused || attempt == JUDGE_ATTEMPTS)
 			break;
@@ -323,15 +287,12 @@ status_of_replica(Directory *directory, NvwalRing *ring)
 
 /* Its files are part its own and part the primary's, so none of them is judged. */
 static int
-status_of_unfinished_rejoin(const char *path, const NvwalRing *ring)
+status_of_unfinished_rejoin(const char *path, const NvwalRing *ring, const NvwalError *refusal)
 {
 	Directory directory = {.path = make_absolute_path(path),
 						   .wal_path = psprintf("%s/pg_wal", path)};
-	Judgement judgement = {.refused = true};
+	Judgement judgement = {.refused = true, .refusal = *refusal};
 
-	NvwalFail(&judgement.refusal, NVWAL_ERROR_REFUSED, "a rewind of \"%s\" is unfinished",
-			  directory.path);
-	NvwalHint(&judgement.refusal, "Run \"nvwalctl rejoin\" again, unless it is still running.");
 	output_findings(&refused, &directory, ring, &judgement, false, NULL);
 	return refused.exit_status;
 }
@@ -341,13 +302,14 @@ RunStatus(const Arguments *arguments)
 {
 	NvwalRing *ring = NewRing();
 	Directory *directory;
+	NvwalError err;
 
 	/* During a rewind, the configuration in a data directory is the primary's. */
-	if (StartIsBarred(arguments->directory))
-		return status_of_unfinished_rejoin(arguments->directory, ring);
+	if (!CheckStartNotBarred(arguments->directory, &err))
+		return status_of_unfinished_rejoin(arguments->directory, ring, &err);
 	directory = LocateDirectory(arguments);
-	if (StartIsBarred(directory->path))
-		return status_of_unfinished_rejoin(directory->path, ring);
+	if (!CheckStartNotBarred(directory->path, &err))
+		return status_of_unfinished_rejoin(directory->path, ring, &err);
 	if (IsReplicaFolder(directory))
 		return status_of_replica(directory, ring);
 	RequireDataDirectory(directory);

@@ -109,7 +109,7 @@ extern void BeginRewind(const Directory *directory, const ControlFileData *contr
 extern bool RewindIsUnfinished(const char *data_directory);
 extern void RequireSamePrimary(const char *data_directory, const Primary *primary);
 extern void FinishRewind(const char *data_directory, const Primary *primary, const char *program);
-extern bool StartIsBarred(const char *data_directory);
+extern bool CheckStartNotBarred(const char *data_directory, NvwalError *err);
 extern void AllowStart(const char *data_directory);
 
 /* standby.c */

@@ -481,13 +481,23 @@ FinishRewind(const char *data_directory, const Primary *primary, const char *pro
 		Fail(&err);
 }
 
-bool
-StartIsBarred(const char *data_directory)
+static bool
+start_is_barred(const char *data_directory)
 {
 	char *path = PathIn(data_directory, "PG_VERSION");
 	const char *version = access(path, R_OK) == 0 ? TextOfFile(path) : NULL;
 
 	return version != NULL && strcmp(version, BARRED_VERSION) == 0;
+}
+
+bool
+CheckStartNotBarred(const char *data_directory, NvwalError *err)
+{
+	if (!start_is_barred(data_directory))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "a rewind of \"%s\" is unfinished",
+			  make_absolute_path(data_directory));
+	return NvwalHint(err, "Run \"nvwalctl rejoin\" again, unless it is still running.");
 }
 
 /* The last step of any rejoin, since an earlier one may have been killed just before it. */
@@ -497,6 +507,6 @@ AllowStart(const char *data_directory)
 	char *path = PathIn(data_directory, "PG_VERSION");
 
 	remove_work_folders(data_directory);
-	if (StartIsBarred(data_directory))
+	if (start_is_barred(data_directory))
 		PutFile(path, PG_MAJORVERSION "\n", strlen(PG_MAJORVERSION "\n"));
 }
