@@ -3,7 +3,8 @@
  *	  nvwalctl check: is a file or device fit for a ring?
  *
  * It opens the medium as a server would.  What exists is only read.  Where there
- * is nothing yet, it makes a small file to try, and removes it.
+ * is nothing yet, it makes a small file to try, and removes it and any folders
+ * that it needed.
  */
 #include "postgres_fe.h"
 
@@ -24,8 +25,10 @@
 #include "core/ring/persist.h"
 #include "rdma/api.h"
 #include "tools/nvwalctl/directory.h"
+#include "tools/nvwalctl/logind.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/steps.h"
 
 #define TRIAL_SIZE (NVWAL_HEADER_SIZE + NVWAL_MIN_SIZE_MB * NVWAL_MB)
 
@@ -105,6 +108,8 @@ check_flush(const NvwalMedium *medium)
 {
 	if (medium->kind == NVWAL_MEDIUM_FILE)
 		finding("flush", FINDING_OK, NULL, "msync");
+	else if (medium->kind == NVWAL_MEDIUM_MEMORY)
+		finding("flush", FINDING_OK, NULL, "none; WAL is durable only once it is drained");
 	else if (NvwalPmem.saves_caches())
 		finding("flush", FINDING_OK, NULL, "a fence; the platform saves its CPU caches (eADR)");
 	else
@@ -179,10 +184,24 @@ check_file_alignment(const NvwalMedium *medium)
 }
 
 static void
+check_logout(const NvwalMedium *medium)
+{
+	if (LogoutWouldRemove(medium->path))
+		finding("logout", FINDING_WARNING,
+				"Run the server as a system user, set RemoveIPC=no in logind.conf, or use another "
+				"tmpfs, such as /run.",
+				"systemd deletes this user's files in /dev/shm when the user logs out");
+	else
+		finding("logout", FINDING_OK, NULL, "systemd's RemoveIPC does not apply to it");
+}
+
+static void
 check_platform(const NvwalMedium *medium)
 {
 	check_kind(medium);
 	check_flush(medium);
+	if (medium->kind == NVWAL_MEDIUM_MEMORY)
+		check_logout(medium);
 	if (medium->kind == NVWAL_MEDIUM_DEVDAX)
 		check_device_alignment(medium);
 	else if (medium->kind == NVWAL_MEDIUM_FSDAX)
@@ -200,6 +219,7 @@ check_platform(const NvwalMedium *medium)
 
 #define LIMIT_REMEDY "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, for the server."
 #define MEDIUM_REMEDY "To receive WAL over RDMA, put the ring on a DAX device."
+#define MEMORY_REMEDY "Try a ring on another tmpfs, or receive WAL over TCP."
 
 static void
 check_locked_memory(uint64 capacity, Severity lack)
@@ -242,6 +262,7 @@ report_registration(const NvwalRdmaDevice *device, const NvwalMedium *medium, si
 					Severity lack)
 {
 	const char *name = "registration";
+	const char *remedy = medium->kind == NVWAL_MEDIUM_MEMORY ? MEMORY_REMEDY : MEDIUM_REMEDY;
 
 	if (medium->kind == NVWAL_MEDIUM_FILE)
 		finding(name, lack, MEDIUM_REMEDY, "%s cannot write to an ordinary file", device->name);
@@ -249,7 +270,7 @@ report_registration(const NvwalRdmaDevice *device, const NvwalMedium *medium, si
 		finding(name, lack, MEDIUM_REMEDY,
 				"%s cannot write to file-system DAX without on-demand paging", device->name);
 	else if (device->register_errno != 0)
-		finding(name, lack, device->register_errno == ENOMEM ? LIMIT_REMEDY : MEDIUM_REMEDY,
+		finding(name, lack, device->register_errno == ENOMEM ? LIMIT_REMEDY : remedy,
 				"%s cannot register the medium: %s", device->name,
 				strerror(device->register_errno));
 	else if (tried == 0)
@@ -321,20 +342,23 @@ identify_empty_file(NvwalMedium *medium)
 {
 	struct statx st;
 
-	if (statx(medium->fd, "", AT_EMPTY_PATH, 0, &st) == 0 && (st.stx_attributes & STATX_ATTR_DAX))
+	if (medium->memory)
+		medium->kind = NVWAL_MEDIUM_MEMORY;
+	else if (statx(medium->fd, "", AT_EMPTY_PATH, 0, &st) == 0 &&
+			 (st.stx_attributes & STATX_ATTR_DAX))
 		medium->kind = NVWAL_MEDIUM_FSDAX;
 	else
 		medium->kind = medium->emulate ? NVWAL_MEDIUM_EMULATED : NVWAL_MEDIUM_FILE;
 }
 
 static bool
-open_medium(NvwalMedium *medium, const char *path, bool emulate)
+open_medium(NvwalMedium *medium, const char *path, const Arguments *arguments)
 {
-	int flags = access(path, F_OK) == 0 ? NVWAL_OPEN_PEEK : NVWAL_OPEN_CREATE;
+	int flags = (access(path, F_OK) == 0 ? NVWAL_OPEN_PEEK : NVWAL_OPEN_CREATE) |
+		(arguments->emulate ? NVWAL_OPEN_EMULATE : 0) | (arguments->memory ? NVWAL_OPEN_MEMORY : 0);
 	NvwalError err;
 
-	if (NvwalCheckPlace(path, NULL, &err) &&
-		NvwalMediumOpen(medium, path, flags | (emulate ? NVWAL_OPEN_EMULATE : 0), &err) &&
+	if (NvwalCheckPlace(path, NULL, &err) && NvwalMediumOpen(medium, path, flags, &err) &&
 		(!medium->created || NvwalMediumResize(medium, TRIAL_SIZE, &err)))
 	{
 		if (medium->base == NULL)
@@ -413,10 +437,13 @@ check_size(const NvwalMedium *medium, uint64 capacity)
 {
 	uint64 most = Max(room(medium), NVWAL_HEADER_SIZE) - NVWAL_HEADER_SIZE;
 
-	finding("size", capacity <= most ? FINDING_OK : FINDING_PROBLEM,
-			"Use a smaller nvwal_size, and give it here with --nvwal-size; or make room.",
-			"a ring of " UINT64_FORMAT " MB %s; there is room for " UINT64_FORMAT " MB",
-			capacity / NVWAL_MB, capacity <= most ? "fits" : "does not fit", most / NVWAL_MB);
+	finding(
+		"size", capacity <= most ? FINDING_OK : FINDING_PROBLEM,
+		medium->memory
+			? "Use a smaller nvwal_size, and give it here with --nvwal-size; or enlarge the file system: \"mount -o remount,size=SIZE\", or a container's --shm-size."
+			: "Use a smaller nvwal_size, and give it here with --nvwal-size; or make room.",
+		"a ring of " UINT64_FORMAT " MB %s; there is room for " UINT64_FORMAT " MB",
+		capacity / NVWAL_MB, capacity <= most ? "fits" : "does not fit", most / NVWAL_MB);
 }
 
 static void
@@ -459,20 +486,49 @@ check_medium(NvwalRing *ring, const Arguments *arguments)
 	return capacity;
 }
 
+static int
+count_missing_folders(const char *path)
+{
+	char *folder = pg_strdup(path);
+	int count = 0;
+
+	for (get_parent_directory(folder); !PathExists(folder) && errno == ENOENT;
+		 get_parent_directory(folder))
+		count++;
+	pg_free(folder);
+	return count;
+}
+
+/* One that somebody has put to use meanwhile stays. */
+static void
+remove_folders(const char *path, int count)
+{
+	char *folder = pg_strdup(path);
+
+	while (count-- > 0)
+	{
+		get_parent_directory(folder);
+		(void) rmdir(folder);
+	}
+	pg_free(folder);
+}
+
 int
 RunCheck(const Arguments *arguments)
 {
 	const char *path = NvwalResolvePath(arguments->ring_path, ".");
 	NvwalRing *ring = NewRing();
 	uint64 capacity = 0;
+	int new_folders = arguments->memory ? count_missing_folders(path) : 0;
 
 	print_findings = !arguments->json;
 	OutputText("path", path);
 	OutputList("findings");
-	if (open_medium(&ring->medium, path, arguments->emulate))
+	if (open_medium(&ring->medium, path, arguments))
 		capacity = check_medium(ring, arguments);
 	OutputClose();
 	NvwalMediumAbandon(&ring->medium);
+	remove_folders(path, new_folders);
 
 	OutputText("medium", capacity != 0 ? NvwalMediumName(&ring->medium) : NULL);
 	OutputNumber("size", capacity);

@@ -82,17 +82,52 @@ OpenDirectory(const Arguments *arguments)
 	return directory;
 }
 
+/* As written for the next start, or "". */
+static const char *
+setting_value(const Directory *directory, const char *name)
+{
+	const NvwalSetting *option = NvwalFindSetting(&directory->options, name);
+
+	return option != NULL ? option->value : NvwalConfigValue(&directory->config, name);
+}
+
+/* Of a Boolean setting that is valid.  Any unique prefix of a word stands for it. */
+bool
+MeansOn(const char *value)
+{
+	return (value[0] != '\0' && strchr("1tTyY", value[0]) != NULL) ||
+		pg_strcasecmp(value, "on") == 0;
+}
+
 /* The ring that a start would open, or NULL. */
 const char *
 ConfiguredRing(const Directory *directory)
 {
-	const NvwalSetting *option = NvwalFindSetting(&directory->options, "nvwal_path");
-	const char *path =
-		option != NULL ? option->value : NvwalConfigValue(&directory->config, "nvwal_path");
+	const char *path = setting_value(directory, "nvwal_path");
 
 	if (directory->given_ring != NULL)
 		return directory->given_ring;
 	return path[0] != '\0' ? NvwalResolvePath(path, directory->path) : NULL;
+}
+
+/* Would that be a memory ring? */
+bool
+ConfiguredForMemory(const Directory *directory)
+{
+	return ConfiguredRing(directory) != NULL && MeansOn(setting_value(directory, "nvwal_memory"));
+}
+
+/* The marker knows of the ring that is in use, and the settings only of the next. */
+bool
+HasMemoryRing(const Directory *directory)
+{
+	NvwalMarker marker;
+	NvwalError ignored;
+	bool found;
+
+	return NvwalMarkerRead(directory->wal_path, &marker, &found, &ignored) && found
+		? marker.memory
+		: ConfiguredForMemory(directory);
 }
 
 /*

@@ -51,6 +51,7 @@ extern bool RingIsHeld(const NvwalRing *ring);
 extern NvwalSeam EndOfWal(const NvwalRing *ring);
 extern void HideWalFrom(const NvwalRing *ring, XLogRecPtr position);
 extern void OutputRing(const NvwalRing *ring);
+extern void OutputWindow(const NvwalRing *ring);
 extern void OutputRange(const char *ring_path, XLogRecPtr from, XLogRecPtr to);
 
 /* directory.c */
@@ -60,7 +61,10 @@ extern Directory *OpenDirectory(const Arguments *arguments);
 extern Directory *LocateDirectory(const Arguments *arguments);
 extern void RequireDataDirectory(const Directory *directory);
 
+extern bool MeansOn(const char *value);
 extern const char *ConfiguredRing(const Directory *directory);
+extern bool ConfiguredForMemory(const Directory *directory);
+extern bool HasMemoryRing(const Directory *directory);
 extern const char *FindRing(const Directory *directory);
 extern bool WeOwn(const Directory *directory);
 extern bool HasCopiedPidFile(const Directory *directory, NvwalError *err);
@@ -112,6 +116,13 @@ static inline uint64
 UndrainedBytes(const NvwalRing *ring)
 {
 	return NvwalRingDurable(ring) - NvwalRingDrained(ring);
+}
+
+/* Has it lost a memory ring while it was exposed, and not been started since? */
+static inline bool
+HasLostMemory(const Judgement *judgement)
+{
+	return judgement->says.memory_gone && judgement->says.marker.exposed;
 }
 
 /* Is it one that stock PostgreSQL refuses?  That accepts any name with a dot. */

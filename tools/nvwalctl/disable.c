@@ -125,6 +125,20 @@ remove_settings(const NvwalConfig *config, bool dry_run)
 	OutputClose();
 }
 
+/* Stock PostgreSQL would let it be promoted. */
+static void
+require_leave_to_lead(const Directory *directory)
+{
+	NvwalError err;
+
+	if (NvwalMayLead(directory->wal_path))
+		return;
+	MustNotLead(directory, &err);
+	NvwalDetail(&err,
+				NVWAL_MUST_NOT_LEAD_DETAIL "  Stock PostgreSQL would let it lead all the same.");
+	Fail(&err);
+}
+
 /* Stock PostgreSQL would go on on the old timeline, and fork it. */
 static void
 require_no_fork(const Directory *directory)
@@ -193,6 +207,7 @@ RunDisable(const Arguments *arguments)
 	}
 
 	RequireStopped(directory);
+	require_leave_to_lead(directory);
 	require_no_fork(directory);
 	require_no_other_reader(directory);
 

@@ -4,7 +4,8 @@
  *
  * It removes a directory's marker, so that the directory starts without its
  * ring, and makes a ring blank, so that any directory may use it.  The directory
- * then has forgotten (core/ring/marker.h), and leads only on a new timeline.
+ * then has forgotten (core/ring/marker.h), and leads only on a new timeline.  It also
+ * lets a standby lead that a reboot has made forget.
  */
 #include "postgres_fe.h"
 
@@ -76,8 +77,10 @@ typedef struct Plan
 	const char *ring_path;		/* or NULL */
 	bool remove_marker;
 	bool blank_ring;
-	bool forget;	  /* the directory goes on without WAL that it may have had */
-	bool may_corrupt; /* no marker vouches that the directory is sound without the ring */
+	bool forget;		/* the directory goes on without WAL that it may have had */
+	bool may_corrupt;	/* no marker vouches that the directory is sound without the ring */
+	bool memory;		/* the marker is a memory ring's */
+	bool allow_leading; /* it has been forbidden to */
 } Plan;
 
 static bool
@@ -103,6 +106,12 @@ plan_for_directory(const Directory *directory, const char *any_ring, NvwalRing *
 	if (!readable && err.kind != NVWAL_ERROR_DAMAGED)
 		Fail(&err);
 	plan.may_corrupt = plan.remove_marker && (!readable || marker.pages_may_lead);
+	plan.memory = plan.remove_marker && readable && marker.memory;
+
+	/* Such a directory starts by itself, and has forgotten nothing. */
+	if (plan.memory && !marker.exposed && NvwalNothingAt(marker.ring_path) &&
+		NvwalNothingAt(FindRing(directory)))
+		plan.remove_marker = false;
 
 	if (plan.ring_path != NULL)
 		plan.blank_ring = examine_ring(ring, plan.ring_path, NULL);
@@ -136,13 +145,14 @@ static void
 output_plan(const Plan *plan, const NvwalRing *ring)
 {
 	bool known = plan->blank_ring && RingIsLoaded(ring);
-	bool may_lose = plan->remove_marker ||
+	bool may_lose = plan->remove_marker || plan->allow_leading ||
 		(plan->blank_ring && (!known || (ring->shared->state.flags & NVWAL_IN_USE)));
 
 	OutputText("directory", plan->directory != NULL ? plan->directory->path : NULL);
 	OutputText("ring_path", plan->ring_path);
 	OutputBool("remove_marker", plan->remove_marker);
 	OutputBool("blank_ring", plan->blank_ring);
+	OutputBool("allow_leading", plan->allow_leading);
 	if (known)
 		OutputNumber("undrained_bytes", UndrainedBytes(ring));
 	else
@@ -154,7 +164,13 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 		Say("Data directory \"%s\" %s.", plan->directory->path,
 			plan->remove_marker ? "was not shut down cleanly, and needs its ring"
 								: "needs no ring");
-	if (may_lose)
+	if (plan->allow_leading)
+		Say("It has lost a memory ring, and must not lead until it has caught up.  This lets it.");
+	if (plan->allow_leading || (plan->remove_marker && plan->memory && !plan->blank_ring))
+		Say("If it leads, the commits with synchronous_commit = remote_write of its last\n"
+			"nvwal_drain_interval may be lost.  A server that kept its memory has them: let that\n"
+			"one lead, or fetch them with \"nvwalctl refill\".");
+	if (plan->allow_leading ? plan->blank_ring : may_lose && (plan->blank_ring || !plan->memory))
 		Say("Commits that are only in the ring will be lost.  \"nvwalctl drain\" saves them from a\n"
 			"ring that can be read, and \"nvwalctl refill\" fetches them from a replica.");
 	if (plan->may_corrupt)
@@ -167,24 +183,27 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 /*
  * 1. The directory learns that it has forgotten, before anything lets it start.
  * 2. The ring is made blank.
- * 3. The marker goes last: while it is there, running this again works.
+ * 3. The marker goes: while it is there, running this again works.
+ * 4. Leave to lead comes last, so that a run that is cut short grants none.
  */
 static void
 carry_out(const Plan *plan, const NvwalRing *ring)
 {
 	NvwalError err;
 
-	if (plan->forget)
+	if (plan->forget || plan->allow_leading)
 		PrepareToWrite(plan->directory);
 	if ((plan->forget && !NvwalSetForgotten(plan->directory->wal_path, &err)) ||
 		(plan->blank_ring && !NvwalRingDiscard(ring, &err)) ||
-		(plan->remove_marker && !NvwalMarkerRemove(plan->directory->wal_path, &err)))
+		(plan->remove_marker && !NvwalMarkerRemove(plan->directory->wal_path, &err)) ||
+		(plan->allow_leading && !NvwalAllowLeading(plan->directory->wal_path, &err)))
 		Fail(&err);
 }
 
 /*
  * Do as "discard -D --force" does, for a command that has made up for the loss.
  * Here --nvwal-path only says where to look: someone else's ring is left alone.
+ * Whether the server may lead is for the caller to settle.
  */
 void
 GiveUpRing(const Directory *directory, NvwalRing *ring)
@@ -227,9 +246,10 @@ RunDiscard(const Arguments *arguments)
 		: plan_for_ring(NvwalResolvePath(arguments->ring_path, "."), ring);
 	NvwalError err;
 
+	plan.allow_leading = directory != NULL && !NvwalMayLead(directory->wal_path);
 	OutputBool("dry_run", arguments->dry_run);
 	output_plan(&plan, ring);
-	if (arguments->dry_run || (!plan.remove_marker && !plan.blank_ring))
+	if (arguments->dry_run || (!plan.remove_marker && !plan.blank_ring && !plan.allow_leading))
 		return NVWALCTL_OK;
 	if (!arguments->force)
 	{

@@ -32,8 +32,10 @@ ask_server(const char *postgres, const Directory *directory, const char *name, N
 
 	for (int i = 0; i < directory->options.count; i++)
 	{
-		if (IsNvwalSetting(&directory->options.settings[i]))
-			NvwalAddToConfig(&options, &directory->options.settings[i]);
+		const NvwalSetting *option = &directory->options.settings[i];
+
+		if (IsNvwalSetting(option) || pg_strcasecmp(option->name, name) == 0)
+			NvwalAddToConfig(&options, option);
 	}
 	NvwalAddToConfig(
 		&options, &(NvwalSetting){.name = "config_file", .value = pstrdup(directory->config_file)});
@@ -44,12 +46,43 @@ ask_server(const char *postgres, const Directory *directory, const char *name, N
 	return value;
 }
 
+/* As NvwalDrainerRegister(): the logical replication launcher takes its slot first. */
+static bool
+check_worker_slot(const char *postgres, const Directory *directory, NvwalError *err)
+{
+	const char *slots;
+	const char *logical;
+
+	if ((slots = ask_server(postgres, directory, "max_worker_processes", err)) == NULL ||
+		(logical = ask_server(postgres, directory, "max_logical_replication_workers", err)) == NULL)
+		return false;
+	if (atoi(slots) > (atoi(logical) > 0 ? 1 : 0))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED,
+			  "nvwal_memory needs a background worker slot for the nvwal drainer");
+	return NvwalHint(err, "Raise \"max_worker_processes\".");
+}
+
+/* In the order in which the server comes to them */
+static bool
+check_memory_settings(const char *postgres, const Directory *directory, const NvwalClaim *claim,
+					  NvwalError *err)
+{
+	if (claim->ring_path != NULL && !check_worker_slot(postgres, directory, err))
+		return false;
+	if (!claim->emulate)
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "nvwal_memory and nvwal_emulate exclude each other");
+	return NvwalHint(err, "Use nvwal_memory for real data, and nvwal_emulate for a trial.");
+}
+
 static bool
 read_settings(const char *argv0, const Directory *directory, NvwalClaim *claim, NvwalError *err)
 {
 	char postgres[MAXPGPATH];
 	const char *size;
 	const char *emulate;
+	const char *memory;
 
 	/* This keeps errno, by which the caller tells that only we are shut out. */
 	if (!directory->config_complete)
@@ -64,11 +97,13 @@ read_settings(const char *argv0, const Directory *directory, NvwalClaim *claim, 
 		Fail(err);
 	}
 	if ((size = ask_server(postgres, directory, "nvwal_size", err)) == NULL ||
-		(emulate = ask_server(postgres, directory, "nvwal_emulate", err)) == NULL)
+		(emulate = ask_server(postgres, directory, "nvwal_emulate", err)) == NULL ||
+		(memory = ask_server(postgres, directory, "nvwal_memory", err)) == NULL)
 		return false;
 	claim->capacity = strtou64(size, NULL, 10) * NVWAL_MB;
 	claim->emulate = strcmp(emulate, "on") == 0;
-	return true;
+	claim->memory = strcmp(memory, "on") == 0;
+	return !claim->memory || check_memory_settings(postgres, directory, claim, err);
 }
 
 /* A standby starts without room for the drain, since its replay may make that. */

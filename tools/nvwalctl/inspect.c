@@ -17,6 +17,7 @@
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/steps.h"
 #include "tools/nvwalctl/waldump.h"
 
 #define COPY_ATTEMPTS 20
@@ -41,6 +42,11 @@ ring_to_inspect(const Arguments *arguments)
 		return NvwalResolvePath(arguments->ring_path, ".");
 	directory = OpenDirectory(arguments);
 	path = FindRing(directory);
+	if (path != NULL && HasMemoryRing(directory) && NvwalNothingAt(path))
+		Decline(
+			psprintf("there is no ring at \"%s\"", path),
+			"A memory ring goes with a reboot, and the next start makes a new one.",
+			"\"nvwalctl status\" says whether anything is lost, and pg_waldump shows the WAL in pg_wal.");
 	if (path != NULL)
 		return path;
 	NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" names no ring", directory->path);
@@ -59,6 +65,7 @@ output_header(const NvwalRing *ring)
 
 	OutputObject("ring");
 	OutputRing(ring);
+	OutputWindow(ring);
 	OutputNumber("format", NvwalRingHeader(ring)->version);
 	OutputNumber("segment_size", state->segment_size);
 	OutputNumber("generation", state->generation);

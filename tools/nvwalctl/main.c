@@ -15,6 +15,7 @@ static const struct option long_options[] = {
 	{"nvwal-path", required_argument, NULL, 'p'},
 	{"nvwal-size", required_argument, NULL, 's'},
 	{"nvwal-emulate", no_argument, NULL, 'e'},
+	{"nvwal-memory", no_argument, NULL, 'm'},
 	{"rdma", no_argument, NULL, 'r'},
 	{"output", required_argument, NULL, 'o'},
 	{"from", required_argument, NULL, 'F'},
@@ -38,7 +39,7 @@ typedef struct Command
 } Command;
 
 static const Command commands[] = {
-	{"check", RunCheck, "jpser", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"check", RunCheck, "jpsemr", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
 	{"may-lead", RunMayLead, "jDp", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
@@ -63,7 +64,9 @@ usage(void)
 {
 	printf("%s examines and looks after a WAL ring.\n\n", progname);
 	printf("Usage:\n");
-	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-emulate] [--rdma]\n", progname);
+	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-memory | --nvwal-emulate]\n"
+		   "                   [--rdma]\n",
+		   progname);
 	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s may-lead [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
@@ -92,6 +95,7 @@ usage(void)
 		   "                         $PGDATA, except for discard and with --nvwal-path)\n");
 	printf("      --nvwal-path=PATH  the ring (default: the one that DIR was using)\n");
 	printf("      --nvwal-size=SIZE  size to check for, in MB or with a unit (default: 1GB)\n");
+	printf("      --nvwal-memory     check for a ring in ordinary memory\n");
 	printf("      --nvwal-emulate    check for a trial without persistent memory\n");
 	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
 	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
@@ -107,8 +111,8 @@ usage(void)
 	printf("  -V, --version          output version information, then exit\n");
 	printf("  -?, --help             show this help, then exit\n");
 	printf("\nExit status:\n");
-	printf("  status                 0 running or safe to copy, 1 stopped and needs its ring,\n"
-		   "                         2 a start would be refused, 3 could not tell\n");
+	printf("  status                 0 running or safe to copy, 1 needs its ring or must not\n"
+		   "                         lead, 2 a start would be refused, 3 could not tell\n");
 	printf("  the other commands     0 done (check: fit; may-lead: yes), 1 not\n");
 }
 
@@ -197,6 +201,8 @@ check_options(void)
 		usage_error("option --from must not be empty");
 	if (stray_name)
 		usage_error("each --name must follow a --from of its own");
+	if (given['m'] != NULL && given['e'] != NULL)
+		usage_error("--nvwal-memory and --nvwal-emulate exclude each other");
 	if (command->run == RunDrain && given['f'] != NULL && given['o'] == NULL)
 		usage_error("drain takes --force only with --output");
 	if (command->run == RunRejoin && sources.head != sources.tail)
@@ -268,6 +274,7 @@ parse_arguments(int argc, char **argv)
 	arguments.waldump_options = argv + optind;
 	arguments.size_mb = ring.size_mb;
 	arguments.emulate = given['e'] != NULL;
+	arguments.memory = given['m'] != NULL;
 	arguments.rdma = given['r'] != NULL;
 	arguments.force = given['f'] != NULL;
 	arguments.dry_run = given['n'] != NULL;

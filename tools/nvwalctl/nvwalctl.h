@@ -30,6 +30,7 @@ typedef struct Arguments
 	char **waldump_options; /* ends with NULL */
 	int size_mb;
 	bool emulate;
+	bool memory;
 	bool rdma;
 	bool force;
 	bool dry_run;

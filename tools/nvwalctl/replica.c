@@ -140,6 +140,14 @@ AppraiseReplica(const Directory *directory, NvwalRing *ring)
 	result.segments.holds = may_hold;
 	if (!NvwalExamineDirectory(&claim, &result.refusal))
 		return result;
+	if (claim.says.memory_gone && !claim.says.needs_ring)
+	{
+		/* It was not exposed, so its files have all that it acknowledged. */
+		result.says = claim.says;
+		result.self_contained = true;
+		result.refused = false;
+		return result;
+	}
 	if (!claim.says.needs_ring)
 	{
 		appraise_unmarked(directory, ring, &result);

@@ -5,6 +5,7 @@
 #include "postgres_fe.h"
 
 #include "core/ring/header.h"
+#include "core/ring/window.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
 
@@ -114,6 +115,16 @@ OutputRing(const NvwalRing *ring)
 	OutputLsn("drained", NvwalRingDrained(ring));
 	OutputLsn("durable", NvwalRingDurable(ring));
 	OutputNumber("undrained_bytes", UndrainedBytes(ring));
+}
+
+/* The acknowledged WAL that is on no disk here.  Only a memory ring has any. */
+void
+OutputWindow(const NvwalRing *ring)
+{
+	int64 age;
+
+	OutputNumber("at_risk_bytes", NvwalWindowSize(ring, &age));
+	OutputNumber("at_risk_ms", Max(age, 0) / 1000);
 }
 
 /* The WAL that a command moves. */

@@ -15,6 +15,9 @@
 #include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
 
+#define MEMORY_GONE_HARMLESSLY \
+	"Its memory ring has gone.  Nothing is lost: all WAL that it sent or acknowledged is on disk."
+
 typedef struct Verdict
 {
 	const char *name;
@@ -37,6 +40,13 @@ static const Verdict needs_ring = {
 	"needs_ring", NVWALCTL_WARNING,
 	"The newest commits may be only in the ring.  Start the server, or run \"nvwalctl drain\", "
 	"before you copy the directory or hand it to stock tools."};
+static const Verdict running_forbidden = {
+	"must_not_lead", NVWALCTL_WARNING,
+	"The standby is running, but cannot be promoted until it has caught up with a primary."};
+static const Verdict stopped_forbidden = {
+	"must_not_lead", NVWALCTL_WARNING,
+	"The server would start as a standby, but cannot be promoted until it has caught up with a "
+	"primary."};
 static const Verdict refused = {"refused", NVWALCTL_CRITICAL, "The server would refuse to start."};
 static const Verdict ring_gone = {"refused", NVWALCTL_CRITICAL,
 								  "The server is running, but its ring is gone."};
@@ -44,6 +54,10 @@ static const Verdict drain_failing = {
 	"drain_failing", NVWALCTL_CRITICAL,
 	"The server is running, but cannot move WAL from its ring into pg_wal.  Nothing is lost.  "
 	"New WAL has to wait once the ring is full."};
+static const Verdict memory_drain_failing = {
+	"drain_failing", NVWALCTL_CRITICAL,
+	"The server is running, but cannot move WAL from its memory ring into pg_wal.  Nothing is lost "
+	"unless it reboots.  Commits wait until the drain goes on."};
 
 /* The same verdicts, for a WAL-only replica */
 static const Verdict replica_running = {
@@ -55,6 +69,10 @@ static const Verdict replica_needs_ring = {
 	"needs_ring", NVWALCTL_WARNING,
 	"The newest WAL may be only in the ring.  Start nvwal-receivewal, or run it with --drain, "
 	"before you restore from this folder."};
+static const Verdict replica_forgotten = {
+	"forgotten", NVWALCTL_WARNING,
+	"Its memory ring has gone, and may have held acknowledged WAL.  Start nvwal-receivewal, so "
+	"that the server sends that again, before you restore from this folder."};
 static const Verdict replica_refused = {
 	"refused", NVWALCTL_CRITICAL, "nvwal-receivewal cannot go on from this folder and its ring."};
 
@@ -157,26 +175,72 @@ has_settings(const NvwalConfig *config)
 	return false;
 }
 
+/* Its next start would record that, if it has not yet. */
+static bool
+has_forgotten(const Directory *directory, const Judgement *judgement, bool runs)
+{
+	return NvwalHasForgotten(directory->wal_path) || (!runs && HasLostMemory(judgement));
+}
+
 static const Verdict *
-choose_verdict(const Judgement *judgement, bool runs)
+choose_verdict(const Directory *directory, const Judgement *judgement, bool runs, bool may_lead)
 {
 	if (judgement->refused)
 		return &refused;
 	if (runs)
-		return &running;
-	return judgement->self_contained ? &safe : &needs_ring;
+		return may_lead ? &running : &running_forbidden;
+	if (!judgement->self_contained && !HasLostMemory(judgement))
+		return &needs_ring;
+	if (!may_lead)
+		return &stopped_forbidden;
+	return NvwalHasForgotten(directory->wal_path) ? &safe_but_forgotten : &safe;
 }
 
-/* "drain_error" is NULL unless the drain is failing.  A monitor shows the first line. */
+/* A ring's header does not say what it lies on, so only a memory ring has these. */
+static void
+output_memory(const Directory *directory, const NvwalRing *ring, const Judgement *judgement)
+{
+	bool memory = HasMemoryRing(directory);
+
+	OutputText("medium", memory ? "memory" : NULL);
+	if (memory)
+		OutputBool("exposed", judgement->says.needs_ring && judgement->says.marker.exposed);
+	else
+		OutputText("exposed", NULL);
+
+	if (memory && judgement->says.needs_ring && RingIsLoaded(ring) &&
+		memcmp(ring->shared->state.token, judgement->says.marker.token, NVWAL_TOKEN_SIZE) == 0)
+		OutputWindow(ring);
+	else if (memory && judgement->self_contained)
+	{
+		OutputNumber("at_risk_bytes", 0);
+		OutputNumber("at_risk_ms", 0);
+	}
+	else
+	{
+		OutputText("at_risk_bytes", NULL);
+		OutputText("at_risk_ms", NULL);
+	}
+}
+
+/*
+ * "may_lead" is NULL for what is no server, and "drain_error" unless the drain is
+ * failing.  A monitor shows the first line.
+ */
 static void
 output_findings(const Verdict *verdict, const Directory *directory, const NvwalRing *ring,
-				const Judgement *judgement, bool runs, const NvwalError *drain_error)
+				const Judgement *judgement, bool runs, const bool *may_lead,
+				const NvwalError *drain_error)
 {
 	pid_t pid = runs ? RunningServer(directory) : 0;
 
 	OutputText("verdict", verdict->name);
 	OutputBool("safe_to_copy", !runs && judgement->self_contained);
-	OutputBool("forgotten", NvwalHasForgotten(directory->wal_path));
+	OutputBool("forgotten", has_forgotten(directory, judgement, runs));
+	if (may_lead != NULL)
+		OutputBool("may_lead", *may_lead);
+	else
+		OutputText("may_lead", NULL);
 	OutputText("directory", directory->path);
 	OutputText("state", runs ? "running" : "stopped");
 	if (pid != 0)
@@ -184,6 +248,7 @@ output_findings(const Verdict *verdict, const Directory *directory, const NvwalR
 	else
 		OutputText("pid", NULL);
 	OutputText("ring_path", judgement->ring_path);
+	output_memory(directory, ring, judgement);
 
 	if (RingIsLoaded(ring))
 	{
@@ -206,16 +271,30 @@ output_findings(const Verdict *verdict, const Directory *directory, const NvwalR
 }
 
 static void
-say_remarks(const Directory *directory, const Judgement *judgement)
+say_what_is_forgotten(const Directory *directory, const Judgement *judgement, bool runs)
+{
+	if (!NvwalMayLead(directory->wal_path))
+		Say(NVWAL_MUST_NOT_LEAD_DETAIL "  It may lack the commits of its last "
+									   "nvwal_drain_interval.  " NVWAL_MUST_NOT_LEAD_HINT);
+	else if (HasLostMemory(judgement) && !judgement->refused)
+		Say("Its memory ring has gone, so it may lack the commits of its last "
+			"nvwal_drain_interval.  " NVWAL_MUST_NOT_LEAD_HINT);
+	else if (NvwalHasForgotten(directory->wal_path))
+		Say("It has gone on without its ring, and may lack WAL that it had sent or acknowledged.  "
+			"As a primary it will begin a new timeline; as a standby it must catch up.");
+	else if (!runs && judgement->says.memory_gone && !HasLostMemory(judgement))
+		Say(MEMORY_GONE_HARMLESSLY);
+}
+
+static void
+say_remarks(const Directory *directory, const Judgement *judgement, bool runs)
 {
 	NvwalError copied;
 
 	if (judgement->says.needs_ring && judgement->says.marker.pages_may_lead)
 		Say("An earlier release wrote its marker, so neither it nor a snapshot of it is sound "
 			"without the ring.");
-	if (NvwalHasForgotten(directory->wal_path))
-		Say("It has gone on without its ring, and may lack WAL that it had sent or acknowledged.  "
-			"As a primary it will begin a new timeline; as a standby it must catch up.");
+	say_what_is_forgotten(directory, judgement, runs);
 	if (HasCopiedPidFile(directory, &copied))
 		Say("The %s.  %s", copied.message, copied.hint);
 
@@ -232,26 +311,29 @@ static int
 status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 {
 	const Verdict *verdict;
+	const NvwalError *drain_error = NULL;
 	NvwalError err;
 	bool runs;
 	Judgement judgement = Observe(directory, ring, &runs);
+	bool may_lead = MayLead(directory, &judgement, &err);
 
 	look_ahead(argv0, directory, &judgement, runs);
 	RequireAccess(directory, &judgement);
 
-	verdict = choose_verdict(&judgement, runs);
-	if (verdict == &safe && NvwalHasForgotten(directory->wal_path))
-		verdict = &safe_but_forgotten;
-	else if (runs && ring_is_gone(directory, &judgement))
+	verdict = choose_verdict(directory, &judgement, runs, may_lead);
+	if (runs && ring_is_gone(directory, &judgement))
 		verdict = &ring_gone;
-	else if (verdict == &running && judgement.says.needs_ring && drain_is_failing(ring, &err))
-		verdict = &drain_failing;
+	else if (runs && !judgement.refused && judgement.says.needs_ring &&
+			 drain_is_failing(ring, &err))
+	{
+		verdict = judgement.says.marker.memory ? &memory_drain_failing : &drain_failing;
+		drain_error = &err;
+	}
 
-	output_findings(verdict, directory, ring, &judgement, runs,
-					verdict == &drain_failing ? &err : NULL);
+	output_findings(verdict, directory, ring, &judgement, runs, &may_lead, drain_error);
 	if (verdict == &safe && has_settings(&directory->config))
 		Say("Stock PostgreSQL will start it after \"nvwalctl disable\".");
-	say_remarks(directory, &judgement);
+	say_remarks(directory, &judgement, runs);
 	return verdict->exit_status;
 }
 
@@ -272,16 +354,24 @@ status_of_replica(Directory *directory, NvwalRing *ring)
 			break;
 		pg_usleep(JUDGE_RETRY_USEC);
 	}
-	if (judgement.refused)
+	if (!runs && HasLostMemory(&judgement))
+	{
+		/* A receiver goes on without that ring by itself. */
+		judgement.refused = false;
+		verdict = &replica_forgotten;
+	}
+	else if (judgement.refused)
 		verdict = &replica_refused;
 	else if (runs)
 		verdict = &replica_running;
 	else
 		verdict = judgement.self_contained ? &replica_safe : &replica_needs_ring;
 
-	output_findings(verdict, directory, ring, &judgement, runs, NULL);
+	output_findings(verdict, directory, ring, &judgement, runs, NULL, NULL);
 	if (NvwalHasForgotten(directory->path))
 		Say("It has lost a ring, and may lack WAL that it had acknowledged until it catches up.");
+	else if (verdict == &replica_safe && judgement.says.memory_gone)
+		Say(MEMORY_GONE_HARMLESSLY);
 	return verdict->exit_status;
 }
 
@@ -293,7 +383,7 @@ status_of_unfinished_rejoin(const char *path, const NvwalRing *ring, const Nvwal
 						   .wal_path = psprintf("%s/pg_wal", path)};
 	Judgement judgement = {.refused = true, .refusal = *refusal};
 
-	output_findings(&refused, &directory, ring, &judgement, false, NULL);
+	output_findings(&refused, &directory, ring, &judgement, false, &(bool){false}, NULL);
 	return refused.exit_status;
 }
 

@@ -253,6 +253,7 @@ find_ring(Source *source)
 
 	if (readable && path == NULL)
 		return;
+	source->custody = CUSTODY_SURE;
 	if (ring != NULL &&
 		(marked ? memcmp(ring->shared->state.token, marker.token, NVWAL_TOKEN_SIZE) == 0
 				: NvwalSameDirectory(ring->shared->state.owner, folder->path)))
@@ -261,10 +262,36 @@ find_ring(Source *source)
 		folder->ring = ring;
 		return;
 	}
+
+	/* Whatever has become of that ring, the files have all that was acknowledged from it. */
+	if (marked && marker.memory && !marker.exposed)
+		return;
 	source->withholds_up_to = PG_UINT64_MAX;
-	source->doubt = "its newest WAL may be in a ring that cannot be read from here; on its own "
-					"machine, stop its owner and run \"nvwal-receivewal --drain\" or "
-					"\"nvwalctl drain\"";
+	if (marked && marker.memory)
+		source->doubt = "it acknowledged WAL from a memory ring, which has gone or is on another "
+						"machine; if that has not rebooted, stop its owner there and run "
+						"\"nvwal-receivewal --drain\" or \"nvwalctl drain\"";
+	else
+		source->doubt = "its newest WAL may be in a ring that cannot be read from here; on its own "
+						"machine, stop its owner and run \"nvwal-receivewal --drain\" or "
+						"\"nvwalctl drain\"";
+}
+
+/* Of a folder that has no marker.  A server's settings say whether it uses a ring. */
+static Custody
+custody_by_settings(const char *wal_path)
+{
+	char *data_directory = make_absolute_path(wal_path);
+	NvwalSetup setup;
+
+	get_parent_directory(data_directory);
+	if (!NvwalSameDirectory(wal_path, psprintf("%s/" XLOGDIR, data_directory)) ||
+		access(psprintf("%s/PG_VERSION", data_directory), F_OK) != 0)
+		return CUSTODY_UNKNOWN;
+	NvwalFindSetup(&setup, data_directory);
+	if (!setup.complete)
+		return CUSTODY_UNKNOWN;
+	return NvwalSetupValue(&setup, "nvwal_path")[0] != '\0' ? CUSTODY_SURE : CUSTODY_DOUBTFUL;
 }
 
 /* Another cluster's segments may have no number in common with ours, and never be read. */
@@ -293,6 +320,8 @@ OpenFolder(const char *path, const Source *own)
 
 	/* The ring first: what is drained from it meanwhile is then in the files. */
 	find_ring(source);
+	if (source->custody == CUSTODY_UNKNOWN)
+		source->custody = custody_by_settings(folder->path);
 	source->has_forgotten = NvwalHasForgotten(folder->path);
 	listing = list_folder(source, own->control->checkPointCopy.redo / SegmentSize(own));
 	timeline = Max(listing.segment_timeline, ring_timeline(folder));

@@ -131,8 +131,12 @@ shortcoming(const Survey *survey, const Source *source)
 {
 	if (source->has_forgotten)
 		return "it has lost a ring itself, and has not caught up since";
-	if (XLogRecPtrIsInvalid(source->withholds_up_to) || WithholdsWal(survey, source))
+	if (source->doubt != NULL &&
+		(XLogRecPtrIsInvalid(source->withholds_up_to) || WithholdsWal(survey, source)))
 		return source->doubt;
+	if (survey->had_memory && !survey->followed && source->custody == CUSTODY_DOUBTFUL)
+		return "it has no ring, so a reboot takes WAL that it has confirmed at remote_write, and "
+			   "nothing shows that it has been running since it last streamed";
 	return NULL;
 }
 
@@ -199,6 +203,29 @@ list_standbys(const Survey *survey, const Quorum *quorum, bool seen, StringInfo 
 	return count;
 }
 
+/* What a quorum of witnesses still does not show */
+static void
+say_reservations(const Survey *survey, const Quorum *quorum)
+{
+	if (!survey->had_memory)
+	{
+		Say("A commit made with synchronous_commit = local or off waited for no standby, and may be lost.");
+		return;
+	}
+	Say("Only commits with synchronous_commit = remote_write depended on that.  One with off may be lost,\n"
+		"as in any crash; the others were on this server's disk.");
+	for (int i = 1; i < survey->count; i++)
+	{
+		const Source *source = survey->sources[i];
+
+		if (source->custody == CUSTODY_UNKNOWN && source->name != NULL &&
+			quorum_lists(quorum, source->name))
+			Say("That takes \"%s\" to have been filled through a ring, as by nvwal-receivewal.  If it\n"
+				"was not, and its machine has rebooted too, it may lack commits that it has confirmed.",
+				source->label);
+	}
+}
+
 static bool
 count_witnesses(const Survey *survey, const Quorum *quorum, const char *setting, NvwalError *err)
 {
@@ -221,7 +248,7 @@ count_witnesses(const Survey *survey, const Quorum *quorum, const char *setting,
 
 	Say("That is enough: with synchronous_standby_names = '%s', each acknowledged commit is on one of: %s.",
 		setting, seen.data);
-	Say("A commit made with synchronous_commit = local or off waited for no standby, and may be lost.");
+	say_reservations(survey, quorum);
 	return true;
 }
 
@@ -235,6 +262,10 @@ enough_for_primary(const Directory *directory, const Survey *survey, NvwalError 
 	if (!directory->config_complete)
 		return NvwalDetail(err, "The synchronous standbys are unknown: %s.",
 						   directory->config_error.message);
+	if (setting[0] == '\0' && survey->had_memory)
+		return NvwalDetail(err,
+						   "synchronous_standby_names is empty now, so the standbys that "
+						   "confirmed the last commits are unknown.");
 	if (setting[0] == '\0')
 		return NvwalDetail(
 			err, "synchronous_standby_names is empty, so no commit waited for a standby.");
@@ -266,15 +297,16 @@ enough_for_standby(const Survey *survey, NvwalError *err)
 		}
 	}
 	NvwalDetail(err, "This standby may have acknowledged WAL that only its primary has.");
-	return NvwalHint(err, "Add a --from for the running primary.  " FORCE_HINT);
+	return NvwalHint(err, "%s a --from for the running primary.  " FORCE_HINT,
+					 survey->standby ? "Add" : "Put its standby.signal back, and add");
 }
 
-/* For a directory whose ring is lost.  If the answer is no, "err" is the refusal. */
+/* For a directory that has lost a ring.  If the answer is no, "err" is the refusal. */
 bool
 SeenEnough(const Directory *directory, const Survey *survey, NvwalError *err)
 {
 	NvwalFail(err, NVWAL_ERROR_REFUSED,
 			  "cannot be sure that the sources have every acknowledged commit");
-	return survey->standby ? enough_for_standby(survey, err)
-						   : enough_for_primary(directory, survey, err);
+	return survey->followed ? enough_for_standby(survey, err)
+							: enough_for_primary(directory, survey, err);
 }

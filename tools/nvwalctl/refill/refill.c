@@ -38,6 +38,7 @@ typedef struct Refill
 	NvwalRing *ring;
 	Judgement judgement;
 	RingState ring_state;
+	bool must_not_lead;	 /* it has lost a memory ring before, and has gone on as a standby */
 	XLogRecPtr ring_end; /* of a ring that is intact, but does not fit pg_wal; else invalid */
 
 	/* Both invalid, unless the ring is lost only in that its WAL is damaged */
@@ -163,13 +164,17 @@ open_sources(Refill *refill)
 	Survey *survey = &refill->survey;
 	int index = 0;
 	bool intact; /* Judge() has seen to that */
+	const ControlFileData *control = get_controlfile(directory->path, &intact);
 
 	survey->own_name = refill->arguments->own_name;
 	survey->standby =
 		has_file(directory, STANDBY_SIGNAL_FILE) || has_file(directory, RECOVERY_SIGNAL_FILE);
+	survey->followed =
+		survey->standby || refill->must_not_lead || control->state == DB_IN_ARCHIVE_RECOVERY;
+	survey->had_memory = refill->ring_state == RING_LOST && refill->judgement.says.marker.memory;
 	survey->sources = palloc_object(Source *);
 	survey->sources[survey->count++] = OpenOwnWal(
-		directory->wal_path, get_controlfile(directory->path, &intact), survey->standby,
+		directory->wal_path, control, survey->standby,
 		refill->ring_state == RING_SOUND || has_damaged_wal(refill) ? refill->ring : NULL);
 
 	for (const SimpleStringListCell *cell = refill->arguments->sources.head; cell != NULL;
@@ -299,7 +304,8 @@ needs_new_timeline(const Refill *refill)
  * 2. A sound ring is drained and let go of, so that it cannot pad over what we add.
  *	  One with damaged WAL is drained as far as the damage.
  * 3. The WAL is added, and made durable.
- * 4. A lost ring is given up last: until then, a start is refused.
+ * 4. A lost ring is given up: until then, a primary's start is refused.
+ * 5. A standby that was forbidden to lead is allowed to.
  */
 static void
 carry_out(const Refill *refill)
@@ -327,6 +333,8 @@ carry_out(const Refill *refill)
 	FillWal(directory, &refill->survey);
 	if (refill->ring_state == RING_LOST)
 		GiveUpRing(directory, refill->ring);
+	if (!NvwalAllowLeading(directory->wal_path, &err))
+		Fail(&err);
 }
 
 static uint64
@@ -354,6 +362,8 @@ output_findings(const Refill *refill)
 	Say("This %s has WAL up to %X/%X%s.", survey->standby ? "standby" : "primary",
 		LSN_FORMAT_ARGS(survey->own_end),
 		refill->ring_state == RING_LOST ? ", and has lost its ring" : "");
+	if (refill->must_not_lead)
+		Say("It has lost a memory ring, and must not lead without the WAL that it had acknowledged.");
 	if (has_damaged_wal(refill))
 		Say("The ring's WAL is damaged from %X/%X on, and went up to %X/%X.",
 			LSN_FORMAT_ARGS(refill->intact_end), LSN_FORMAT_ARGS(refill->damaged_end));
@@ -396,7 +406,9 @@ say_next_step(const Refill *refill)
 			err.hint);
 	else
 		Say("The server can be started%s.",
-			needs_new_timeline(refill) ? ", and will lead on a new timeline" : "");
+			needs_new_timeline(refill) ? ", and will lead on a new timeline"
+				: refill->must_not_lead || refill->survey.had_memory ? ", and may be promoted"
+																	 : "");
 }
 
 /*
@@ -418,6 +430,7 @@ RunRefill(const Arguments *arguments)
 	RequireStopped(refill.directory);
 	PrepareToWrite(refill.directory);
 	refill.ring_state = examine_ring(&refill);
+	refill.must_not_lead = !NvwalMayLead(refill.directory->wal_path);
 
 	open_sources(&refill);
 	SurveySources(&refill.survey);
@@ -426,7 +439,7 @@ RunRefill(const Arguments *arguments)
 	output_findings(&refill);
 
 	has_gap = check_gap(&refill);
-	if (refill.ring_state == RING_LOST)
+	if (refill.ring_state == RING_LOST || refill.must_not_lead)
 		check_giving_up(&refill, has_gap);
 	else
 		check_nothing_withheld(&refill);

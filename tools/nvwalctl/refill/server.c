@@ -19,8 +19,8 @@
 #define WAL_MESSAGE_HEADER (1 + 3 * (int) sizeof(uint64))
 
 /* How long a standby's replay may stand still before we stop waiting for it */
-#define REPLAY_POLL_USEC 100000L
-#define REPLAY_POLLS 20
+#define REPLAY_POLL_MS 100
+#define REPLAY_PATIENCE_MS 2000
 
 typedef struct Server
 {
@@ -181,38 +181,65 @@ received_by_sql(const Link *sql)
 			   0));
 }
 
+static bool
+status_has(const char *status, const char *text)
+{
+	return status != NULL && strstr(status, text) != NULL;
+}
+
+/* For how many milliseconds a memory ring may keep WAL undrained; 0 for any other. */
+static int
+drain_interval(const Link *link, const char *status)
+{
+	const char *value = status_has(status, "\"medium\": \"memory\"")
+		? AskFor(link, "SHOW nvwal_drain_interval", 0)
+		: NULL;
+
+	return value != NULL ? atoi(value) * (strstr(value, "ms") != NULL ? 1 : 1000) : 0;
+}
+
+/* A walreceiver's position is null or a segment's start, until it has received something. */
+static bool
+has_streamed_since_start(const Source *source, const Link *sql)
+{
+	return LsnFromText(AskFor(sql, "SELECT pg_catalog.pg_last_wal_receive_lsn()", 0)) %
+		SegmentSize(source) !=
+		0;
+}
+
 /*
  * A standby sends what it has replayed, and what it has received since it was
  * started.  After a restart, it therefore holds more than it admits until replay
- * has caught up.  Wait for that, as long as replay moves.
+ * has caught up.  Wait for that, as long as replay moves.  From a memory ring it
+ * sends only what it has drained, so wait for that too.
  */
 static void
-wait_for_replay(Source *source, const char *status)
+wait_for_replay(Source *source, const char *status, const Link *sql)
 {
 	Server *server = source->private_data;
-	Link sql;
-	bool has_sql = ConnectForSql(&server->link, &sql);
+	int patience = REPLAY_PATIENCE_MS + drain_interval(&server->link, status);
 
 	/* With a full pg_wal, replay waits for WAL although the ring has more. */
-	bool was_stranded = status != NULL && strstr(status, "\"was_stranded\": true") != NULL;
+	bool was_stranded = status_has(status, "\"was_stranded\": true");
 	XLogRecPtr received = received_by_status(status);
+	XLogRecPtr least = PG_UINT64_MAX;
 
-	for (int polls = 0; polls < REPLAY_POLLS; polls++)
+	for (int waited = 0; waited < patience; waited += REPLAY_POLL_MS)
 	{
 		XLogRecPtr before = server->end;
-		XLogRecPtr answer = has_sql && !was_stranded ? received_by_sql(&sql) : InvalidXLogRecPtr;
+		XLogRecPtr answer = sql != NULL && !was_stranded ? received_by_sql(sql) : InvalidXLogRecPtr;
 
-		/* In this order, WAL that is still arriving cannot keep us waiting. */
-		received = XLogRecPtrIsInvalid(answer) ? received : answer;
+		/* The lowest answer counts, so that WAL that is still arriving cannot keep us waiting. */
+		if (!XLogRecPtrIsInvalid(answer))
+			received = least = Min(least, answer);
 		identify(source);
 		if (server->end >= received)
 			break;
 		if (server->end != before)
-			polls = 0;
+			waited = 0;
 		ShowProgress("waiting for a source's replay, which is", server->end);
-		pg_usleep(REPLAY_POLL_USEC);
+		pg_usleep(REPLAY_POLL_MS * 1000L);
 	}
-	PQfinish(sql.conn);
 
 	if (XLogRecPtrIsInvalid(received))
 		source->doubt = "it does not say whether it has sent all that it holds; let this role "
@@ -220,9 +247,26 @@ wait_for_replay(Source *source, const char *status)
 	else if (server->end < received)
 	{
 		source->withholds_up_to = received;
-		source->doubt = "it holds WAL that it will not send before it has replayed it; let its "
-						"replay finish, or stop it and give its pg_wal";
+		source->doubt = status_has(status, "\"medium\": \"memory\"")
+			? "it holds WAL that it will not send before it has drained or replayed it; see that its "
+			  "pg_wal has room and its replay goes on, or stop it and give its pg_wal"
+			: "it holds WAL that it will not send before it has replayed it; let its "
+			  "replay finish, or stop it and give its pg_wal";
 	}
+}
+
+static void
+examine_standby(Source *source, const char *status)
+{
+	const Link *link = &((Server *) source->private_data)->link;
+	Link sql;
+	bool has_sql = ConnectForSql(link, &sql);
+
+	source->name = standby_name(link);
+	wait_for_replay(source, status, has_sql ? &sql : NULL);
+	if (!status_has(status, "\"medium\": ") && !(has_sql && has_streamed_since_start(source, &sql)))
+		source->custody = CUSTODY_DOUBTFUL;
+	PQfinish(sql.conn);
 }
 
 Source *
@@ -245,13 +289,11 @@ OpenServer(const char *connection_string, int number, const Source *own)
 
 	status = AskFor(link, "SHOW nvwal_status", 0);
 	in_recovery = PQparameterStatus(link->conn, "in_hot_standby");
-	source->has_forgotten = status != NULL && strstr(status, "\"forgotten\": true") != NULL;
+	source->has_forgotten = status_has(status, "\"forgotten\": true");
+	source->custody = CUSTODY_SURE;
 	source->is_primary = in_recovery != NULL && strcmp(in_recovery, "off") == 0;
 	if (!source->is_primary)
-	{
-		source->name = standby_name(link);
-		wait_for_replay(source, status);
-	}
+		examine_standby(source, status);
 	source->history =
 		ParseHistory(history_file(source, server->timeline), server->timeline, source->label);
 	return source;

@@ -18,6 +18,17 @@
 
 typedef struct Source Source;
 
+/*
+ * At remote_write, a standby without a ring confirms WAL that is only in its kernel's
+ * cache.  A reboot takes that without a trace, and a memory primary has no other copy.
+ */
+typedef enum Custody
+{
+	CUSTODY_UNKNOWN,  /* a folder that does not show who filled it */
+	CUSTODY_SURE,	  /* it would know of a loss, or has been running since it streamed */
+	CUSTODY_DOUBTFUL, /* it has no ring, and may have rebooted */
+} Custody;
+
 /* Each of these ends in Fail() if the source cannot be read. */
 typedef struct SourceMethods
 {
@@ -46,6 +57,7 @@ struct Source
 	History history;
 	bool is_primary; /* a running one */
 	bool has_forgotten;
+	Custody custody;
 
 	/* If it may hold more WAL than it gives: why, and what to do about that */
 	const char *doubt;

@@ -21,7 +21,9 @@ typedef struct Survey
 	/* Given */
 	Source **sources; /* the first is the directory itself */
 	int count;
-	bool standby;
+	bool standby;		  /* it will start as one */
+	bool followed;		  /* that, or it was one when it lost its ring */
+	bool had_memory;	  /* the ring that it has lost was a memory ring */
 	const char *own_name; /* in a primary's synchronous_standby_names, or NULL */
 
 	/* Found */

@@ -26,6 +26,7 @@
 /*
  * The ring is drained if the server could start with it, and given up if it is lost.
  * That costs nothing more: the primary sends again whatever of its WAL is to be kept.
+ * Until it has, a server that was exposed must not lead, as if it had started by itself.
  */
 typedef struct RingFate
 {
@@ -38,6 +39,7 @@ typedef struct RingFate
 	Directory directory; /* with the ring that it was using */
 	NvwalRing ring;		 /* for RING_TO_DRAIN: open, and not locked */
 	NvwalShared shared;
+	bool exposed;
 	const char *next_path; /* of the ring that it will start with, or NULL */
 } RingFate;
 
@@ -84,19 +86,34 @@ require_loss(NvwalVerdict verdict, const NvwalError *refusal, const Judgement *j
 				"Attach the ring, or name it with --nvwal-path." OR_REBUILD_HINT);
 }
 
+/* A start makes a memory ring's folder again, but only on a memory file system. */
+static bool
+check_next_place(const RingFate *fate, NvwalError *err)
+{
+	char *parent = pg_strdup(fate->next_path);
+	NvwalMedium medium;
+
+	if (ConfiguredForMemory(&fate->directory))
+	{
+		if (!NvwalMediumOpen(&medium, fate->next_path,
+							 NVWAL_OPEN_MEMORY | NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err))
+			return false;
+		NvwalMediumClose(&medium);
+		return true;
+	}
+	get_parent_directory(parent);
+	return PathExists(fate->next_path) || access(parent, W_OK) == 0 ||
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "a ring could not be created in \"%s\": %m", parent);
+}
+
 static void
 require_next_ring(RingFate *fate)
 {
-	char *parent = pg_strdup(fate->next_path);
 	NvwalError err;
 
-	get_parent_directory(parent);
-	if (!NvwalIsRefusal(judge_path(fate, fate->next_path, false, &err)))
-	{
-		if (PathExists(fate->next_path) || access(parent, W_OK) == 0)
-			return;
-		NvwalFail(&err, NVWAL_ERROR_SYSTEM, "a ring could not be created in \"%s\": %m", parent);
-	}
+	if (!NvwalIsRefusal(judge_path(fate, fate->next_path, false, &err)) &&
+		check_next_place(fate, &err))
+		return;
 	NvwalHint(&err, "Name another place for this server's ring, with --nvwal-path.");
 	Fail(&err);
 }
@@ -123,13 +140,15 @@ decide_ring_fate(const Directory *directory)
 	{
 		if (!judgement.self_contained)
 			Fail(&judgement.refusal);
-		if (fate.next_path != NULL && (judgement.refused || !PathExists(fate.next_path)))
+		if (fate.next_path != NULL &&
+			(judgement.refused || !PathExists(fate.next_path) || ConfiguredForMemory(directory)))
 			require_next_ring(&fate);
 		return &fate;
 	}
 
 	verdict = judge_path(&fate, judgement.ring_path, true, &err);
 	fate.kind = verdict == NVWAL_GO_DRAIN ? RING_TO_DRAIN : RING_LOST;
+	fate.exposed = judgement.says.marker.exposed;
 	if (fate.kind == RING_LOST)
 		require_loss(verdict, &err, &judgement);
 
@@ -139,6 +158,19 @@ decide_ring_fate(const Directory *directory)
 		  NvwalSameDirectory(fate.next_path, judgement.ring_path)))
 		require_next_ring(&fate);
 	return &fate;
+}
+
+/* The marker has kept it from leading so far, so both files are durable before that goes. */
+static void
+give_up_ring(RingFate *fate)
+{
+	const char *wal_path = fate->directory.wal_path;
+	NvwalError err;
+
+	if (fate->exposed &&
+		(!NvwalSetForgotten(wal_path, &err) || !NvwalForbidLeading(wal_path, &err)))
+		Fail(&err);
+	GiveUpRing(&fate->directory, &fate->ring);
 }
 
 /* Leave the directory with all its WAL in pg_wal, and no marker. */
@@ -159,7 +191,7 @@ settle_ring(RingFate *fate, bool dry_run)
 
 	OutputText("drain", NULL);
 	if (fate->kind == RING_LOST && !dry_run)
-		GiveUpRing(&fate->directory, &fate->ring);
+		give_up_ring(fate);
 	if (fate->kind == RING_LOST)
 		Say("%s up the ring, which is lost, with any WAL that was only there.",
 			dry_run ? "Would give" : "Gave");
@@ -318,6 +350,12 @@ output_history(const Fork *fork, bool dry_run)
 static void
 output_standby(const Rejoin *rejoin, bool dry_run)
 {
+	bool may_lead = NvwalMayLead(rejoin->directory->wal_path) &&
+		!(rejoin->ring->kind == RING_LOST && rejoin->ring->exposed);
+
+	OutputBool("may_lead", may_lead);
+	if (!may_lead)
+		Say("It has lost its memory ring, and cannot be promoted until it has caught up.");
 	OutputList("dropped_slots");
 	for (SimpleStringListCell *slot = rejoin->slots_to_drop.head; slot; slot = slot->next)
 	{

@@ -1,0 +1,105 @@
+package Nvwal::Test::AtRisk;
+
+# Small clusters on memory rings, caught at a moment when a reboot costs them
+# acknowledged commits.  For the tests of nvwalctl.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Exporter 'import';
+use File::Path qw(remove_tree);
+use Nvwal::Test::Ctl qw(ctl);
+use Nvwal::Test::Node;
+use Nvwal::Wait qw(wait_until);
+
+our @EXPORT_OK = qw(memory_cluster require_standbys freeze_at_risk thaw reboot settle may_lead rows);
+
+sub _settings ($name)
+{
+	return (
+		Nvwal::Test::Node::memory(),
+		nvwal_path => "$ENV{NVWAL_SHM}/$name/rings/ring",
+		nvwal_size => '16MB',
+		nvwal_drain_interval => '10s',
+		shared_buffers => '16MB',
+		autovacuum => 'off',
+		wal_keep_size => '64MB',
+		wal_retrieve_retry_interval => '50ms');
+}
+
+# A running primary with a table t, and its standbys.  Each ring has a folder of its own.
+sub memory_cluster ($name, @standbys)
+{
+	my $primary = Nvwal::Test::Node->small($name)->use_ring(_settings($name));
+
+	$primary->start;
+	$primary->sql('CREATE TABLE t (n int)');
+	@standbys = map { Nvwal::Test::Node->standby($_, $primary, _settings($_)) } @standbys;
+	$_->start for @standbys;
+	return ($primary, @standbys);
+}
+
+# As make_synchronous, for a $method such as 'ANY 1'.
+sub require_standbys ($primary, $method, @standbys)
+{
+	my $names = join ', ', map { $_->name } @standbys;
+
+	$primary->configure(synchronous_standby_names => "$method ($names)")->reload;
+	$primary->wait_until('count(*) = ' . @standbys . " FROM pg_stat_replication WHERE sync_priority > 0 AND state = 'streaming'");
+	$primary->sql('CHECKPOINT');
+	return;
+}
+
+sub rows ($node) { return $node->sql('SELECT count(*) FROM t'); }
+sub may_lead ($node) { return ctl('may-lead', -D => $node->data_dir)->{exit} == 0 ? 1 : 0; }
+
+sub _signal ($signal, @nodes)
+{
+	kill $signal => map { $_->postmaster_pid } @nodes;
+	kill $signal => map { Nvwal::Test::Node::children_of($_->postmaster_pid) } @nodes;
+	return;
+}
+
+sub thaw (@nodes) { return _signal(CONT => @nodes); }
+
+sub _is_at_risk ($node)
+{
+	my $status = ctl('status', -D => $node->data_dir);
+
+	return $status->{exposed} && $status->{at_risk_bytes};
+}
+
+# Commit, and stop these nodes' processes while each has acknowledged WAL that is not
+# drained.  Returns how many rows were acknowledged.
+sub freeze_at_risk ($primary, @standbys)
+{
+	my @nodes = ($primary, @standbys);
+
+	return wait_until(
+		'every node has WAL at risk',
+		sub {
+			my $rows = $primary->sql('INSERT INTO t VALUES (1); SELECT count(*) FROM t');
+
+			_signal(STOP => @nodes);
+			return $rows if @nodes == grep { _is_at_risk($_) } @nodes;
+			thaw(@nodes);
+			return 0;
+		});
+}
+
+# The ring's folders go too.
+sub reboot (@nodes)
+{
+	$_->crash for grep { defined $_->postmaster_pid } @nodes;
+	remove_tree(map { "$ENV{NVWAL_SHM}/" . $_->name } @nodes);
+	return;
+}
+
+# Let a node whose peers have gone find that out, and drain.
+sub settle ($node)
+{
+	thaw($node);
+	return wait_until($node->name . ' is no longer exposed', sub { !$node->is_exposed });
+}
+
+1;
