@@ -20,8 +20,8 @@ sub run_on ($host, $script, $input = '')
 {
 	local @ENV{qw(HOME PGHOST PGPORT)} = ($home{$host}, $sockets, $port{$host});
 
-	IPC::Run::run([ qw(setsid --wait bash -ec), $script ], \$input, '>' => \my $output, '2>' => \my $errors)
-	  or note "on $host: $errors";
+	IPC::Run::run([ qw(setsid --wait bash -ec), $script ], \$input, '>' => \my $output, '2>' => \my $errors);
+	note "on $host: $errors" if $errors ne '';
 	return $? == 0 ? $output =~ s/\n\z//r : undef;
 }
 
