@@ -8,6 +8,7 @@ use HTTP::Tiny;
 use JSON::PP qw(encode_json);
 use Nvwal::Lab::Local;
 use Nvwal::Wait qw(wait_until);
+use Nvwal::Test::AtRisk qw(memory_cluster require_standbys freeze_at_risk thaw reboot);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -67,7 +68,7 @@ sub alerts_are ($metrics, $minutes, $waits, $expected, $name)
 }
 
 command_like([ qw(promtool check rules), "$EXAMPLE/alerts.yml" ],
-	qr/8 rules found/, 'the alerts are valid');
+	qr/11 rules found/, 'the alerts are valid');
 
 my $primary = Nvwal::Test::Node->primary(
 	'primary', Nvwal::Test::Node::no_drainer(),
@@ -163,5 +164,47 @@ alerts_are($scrape_primary->(), 30, 0, [], 'until a restart makes a new one');
 
 restart_primary(nvwal_path => '');
 alerts_are($scrape_file->(), 30, 0, ['NvwalNoRing'], 'a server without a ring raises only that alert');
+$primary->stop;
+
+# A pair on memory rings
+my ($leader, $follower) = memory_cluster('leader', 'follower');
+$leader->sql('CREATE ROLE watcher LOGIN');
+{
+	local $ENV{NVWAL_FAULTS} = $scratch;
+	local $ENV{LD_PRELOAD} = "$ENV{NVWAL_TEST_PROGRAMS}/faults.so";
+	$leader->restart;
+}
+require_standbys($leader, 'FIRST 1', $follower);
+my $scrape_leader = start_exporter($leader);
+my $at_risk = wait_until('a scrape finds WAL at risk',
+	sub { $leader->sql('INSERT INTO t VALUES (1)'); my $now = $scrape_leader->(); $now->{pg_nvwal_window_bytes} && $now });
+is($at_risk->{pg_nvwal_window_limit_seconds}, 10, 'a memory ring has a window, and a limit for that');
+alerts_are($at_risk, 30, 0, [], 'within which it raises no alert, as emulated or as a file either');
+
+freeze_at_risk($leader, $follower);
+append_to_file("$scratch/disk_full", '');
+reboot($follower);
+thaw($leader);
+$leader->configure(nvwal_drain_interval => '10ms')->reload;
+$leader->wait_until("drain_failing AND at_risk_since < now() - interval '0.2 s' FROM pg_stat_nvwal");
+my $stuck = wait_until('the exporter sees the new limit', sub { my $now = $scrape_leader->(); $now->{pg_nvwal_window_limit_seconds} < 1 && $now });
+alerts_are($stuck, 2, 0, [qw(NvwalDrainFailing NvwalWindowOld)], 'a window that outlasts its limit does');
+unlink "$scratch/disk_full";
+$leader->stop;
+
+# Each start has an exporter of its own, whose connection is not broken.
+sub metrics_after_start ($node)
+{
+	$node->start;
+	return start_exporter($node)->();
+}
+
+alerts_are(metrics_after_start($follower), 30, 0, ['NvwalMustNotLead'], 'so does a standby that a reboot has made forget');
+$follower->stop;
+system_or_bail(qw(nvwalctl discard --force -D), $follower->data_dir);
+alerts_are(metrics_after_start($follower), 30, 0, ['NvwalForgotten'], 'and, more mildly, one that may lead all the same');
+$leader->start;
+$follower->wait_until('NOT forgotten FROM pg_stat_nvwal');
+alerts_are(start_exporter($follower)->(), 30, 0, [], 'until it has caught up');
 
 done_testing();

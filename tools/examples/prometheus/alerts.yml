@@ -25,6 +25,39 @@ groups:
             Commits will wait once the ring is full.  Check the room and the latency of pg_wal's disk,
             and that the drainer is running.
 
+      - alert: NvwalWindowOld
+        expr: pg_nvwal_window_age_seconds > pg_nvwal_window_limit_seconds + 0.1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Acknowledged WAL on {{ $labels.instance }} stays only in memory for too long
+          description: >-
+            That is longer than nvwal_drain_interval, so commits wait for pg_wal.  Check the room and the
+            latency of its disk, and do not reboot this server meanwhile.
+
+      - alert: NvwalMustNotLead
+        expr: pg_nvwal_server_may_lead == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Standby {{ $labels.instance }} cannot be promoted
+          description: >-
+            A reboot took its memory ring, and it has not caught up with a primary since.  See that it
+            streams from one.  If there is none, "nvwalctl status" has the ways on.
+
+      - alert: NvwalForgotten
+        expr: pg_nvwal_server_forgotten == 1 and pg_nvwal_server_may_lead == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Standby {{ $labels.instance }} may lack WAL that it has acknowledged
+          description: >-
+            It has gone on without its ring, and has not caught up since.  Nothing keeps it from being
+            promoted.  See that it streams.
+
       - alert: NvwalRingFull
         expr: increase(pg_nvwal_ring_full_waits_total[5m]) > 0
         for: 10m

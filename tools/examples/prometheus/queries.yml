@@ -78,3 +78,41 @@ pg_nvwal_transport:
     - fallback:
         usage: GAUGE
         description: 1 if this standby prefers RDMA but receives over TCP
+
+# Only a memory ring has a window.
+pg_nvwal_window:
+  master: true
+  query: |
+    SELECT at_risk_bytes AS bytes,
+           coalesce(date_part('epoch', clock_timestamp() - at_risk_since), 0) AS age_seconds,
+           date_part('epoch', current_setting('nvwal_drain_interval')::interval) AS limit_seconds,
+           exposed::int AS exposed
+    FROM pg_stat_nvwal
+    WHERE medium = 'memory'
+  metrics:
+    - bytes:
+        usage: GAUGE
+        description: Acknowledged WAL that is on no disk of this server yet
+    - age_seconds:
+        usage: GAUGE
+        description: For how long the oldest of that WAL has been so, or 0
+    - limit_seconds:
+        usage: GAUGE
+        description: nvwal_drain_interval
+    - exposed:
+        usage: GAUGE
+        description: 1 if a reboot now would make the server forget
+
+pg_nvwal_server:
+  master: true
+  query: |
+    SELECT forgotten::int AS forgotten,
+           may_lead::int AS may_lead
+    FROM pg_stat_nvwal
+  metrics:
+    - forgotten:
+        usage: GAUGE
+        description: 1 if the server has gone on without a ring, and has not caught up since
+    - may_lead:
+        usage: GAUGE
+        description: 0 if this standby cannot be promoted, because a reboot has made it forget
