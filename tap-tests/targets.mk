@@ -14,7 +14,7 @@ check-fuzz: all ## Fuzz the parsers (FUZZ_RUNS=200000 inputs each, SEED=1)
 	@$(NVWAL_MAKE) fuzzers
 	@NVWAL_TEST_WAITS=0 $(UNPRIVILEGED) fuzz prove --exec tap-tests/run-one tap-tests/fuzz/fuzz.pl
 
-check-model: ## Search every state of a model of the RDMA protocol with spin
+check-model: ## Search every state of the models of RDMA and of memory rings with spin
 	@$(NEED) spin gcc libc6-dev perl libipc-run-perl
 	@prove --exec '' tap-tests/model/check :: $(BUILD)/results/model
 
