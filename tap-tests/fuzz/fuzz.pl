@@ -13,6 +13,8 @@ my $seed = $ENV{SEED} || 1;
 my $scratch = PostgreSQL::Test::Utils::tempdir();
 system_or_bail('tar', '-xf', 'tap-tests/compat/format-1.tar.gz', '-C', $scratch);
 my $ring = slurp_file("$scratch/ring");
+my ($memory_marker) = run_command([qw(tar -xOf tap-tests/compat/format-1-marker-3.tar.gz pg_wal/nvwal_marker)]);
+$memory_marker .= "\n";
 
 # The parts of a header, as offset and length, in the order that fuzz_header.c takes them
 my @parts = ([ 0, 12 ], [ 12288, 8 ], [ 16384, 8 ], [ 16448, 40 ], [ 4096, 1400 ], [ 16512, 40 ], [ 8192, 1400 ]);
@@ -40,6 +42,7 @@ for my $target (sort keys %valid)
 
 	mkdir "$scratch/$target";
 	append_to_file("$scratch/$target/valid", $valid{$target});
+	append_to_file("$scratch/$target/memory", $memory_marker) if $target eq 'marker';
 	command_checks_all(
 		[
 			"$ENV{NVWAL_TEST_PROGRAMS}/fuzz_$target", "-runs=$count", "-seed=$seed",

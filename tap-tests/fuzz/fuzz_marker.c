@@ -15,7 +15,12 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 	NvwalError err;
 
 	if (NvwalMarkerParse(text, "marker", &marker, &err))
+	{
 		REQUIRE(marker.ring_path[0] != '\0' && strstr(text, marker.ring_path) != NULL);
+		REQUIRE(marker.memory
+					? strstr(text, marker.exposed ? "\nEXPOSED: yes\n" : "\nEXPOSED: no\n") != NULL
+					: !marker.exposed);
+	}
 	else
 		REQUIRE(err.message[0] != '\0' && err.hint[0] != '\0');
 	free(text);
