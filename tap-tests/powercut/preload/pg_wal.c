@@ -69,6 +69,8 @@ before_write(int fd, size_t offset, size_t length)
 	size_t size;
 	char *contents;
 
+	if (MarkerName(path) != NULL)
+		append_note("unsynced", MarkerName(path), NULL, 0);
 	if (name == NULL)
 		return;
 	PersistenceStep();
@@ -105,6 +107,8 @@ sim_rename(const char *from, const char *to)
 	const char *name = segment_name(to);
 	int result;
 
+	if (MarkerName(from) != NULL && MarkerName(to) != NULL)
+		return RenameMarker(from, to);
 	if (name == NULL)
 		return REAL(rename)(from, to);
 	PersistenceStep();
@@ -129,7 +133,7 @@ consume_notes(const char *directory, Visitor visit, const char *data_directory, 
 	{
 		const char *name = entries[i]->d_name;
 
-		if (IsXLogFileName(name))
+		if (name[0] != '.')
 		{
 			StatePath(note, directory, name);
 			snprintf(segment, sizeof(segment), "%s/" XLOGDIR "/%s", data_directory, name);
@@ -151,6 +155,8 @@ sim_fsync(int fd)
 	const char *name = segment_name(path_of(fd, path));
 	const char *last = strrchr(path, '/');
 
+	if (name == NULL)
+		name = MarkerName(path);
 	if (name != NULL)
 	{
 		PersistenceStep();
@@ -192,9 +198,16 @@ lose_writes(const char *note, const char *segment, Luck *luck)
 {
 	size_t notes_size;
 	size_t size;
-	char *notes = MapFile(note, &notes_size);
-	char *contents = MapFile(segment, &size);
+	char *notes;
+	char *contents;
 
+	if (MarkerName(segment) != NULL)
+	{
+		LoseMarkerContents(segment, luck);
+		return;
+	}
+	notes = MapFile(note, &notes_size);
+	contents = MapFile(segment, &size);
 	if (contents != NULL)
 	{
 		char *written = malloc(size);
@@ -212,7 +225,9 @@ lose_writes(const char *note, const char *segment, Luck *luck)
 static void
 lose_name(const char *note, const char *segment, Luck *luck)
 {
-	if (!Survives(luck))
+	if (MarkerName(segment) != NULL)
+		LoseMarkerName(note, segment, luck);
+	else if (!Survives(luck))
 		unlink(segment);
 }
 

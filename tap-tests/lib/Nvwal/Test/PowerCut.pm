@@ -53,7 +53,7 @@ sub standby ($class, $name, $upstream)
 		qw(pg_basebackup --no-sync --no-manifest --checkpoint=fast),
 		qw(--write-recovery-conf --create-slot), "--slot=$name",
 		'--pgdata' => $self->data_dir,
-		'--dbname' => $upstream->connstr);
+		'--dbname' => $upstream->connstr . " application_name=$name");
 	return $self->use_ring(%SETTINGS, port => $self->port);
 }
 
@@ -83,6 +83,19 @@ sub fail_after ($self, $steps)
 	syswrite $file, pack 'Q', $self->_get('steps') + $steps;
 	return;
 }
+
+# From now on nothing becomes durable, as if the disk hung.
+sub fail_now ($self)
+{
+	my $file = $self->_power_file;
+
+	sysseek $file, 8 * $WORD{failed}, SEEK_SET;
+	syswrite $file, pack 'Q', 1;
+	return;
+}
+
+sub has_failed ($self) { return $self->_get('failed'); }
+sub is_running ($self) { return defined $self->{_pid}; }
 
 sub _simulated ($self)
 {
@@ -187,14 +200,32 @@ sub ask_to_stop ($self)
 	return kill INT => $self->{_pid};
 }
 
-# Kill every process, so that stores which were not flushed stay in the cache.
-sub crash ($self)
+# While the handle is open, no process is half way through a note.
+sub _lock ($self)
 {
-	my $postmaster = $self->{_pid} // return;
 	my $lock = $self->_power_file;
 	my $whole_file = pack 's x62', F_WRLCK;
 
 	fcntl $lock, F_SETLKW, $whole_file or croak "lock: $!";
+	return $lock;
+}
+
+# A machine without power closes no connection.  power_cut() must follow.
+sub fall_silent ($self)
+{
+	$self->fail_now;
+
+	my $lock = $self->_lock;
+	kill STOP => Nvwal::Test::Node::children_of($self->{_pid});
+	return;
+}
+
+# Kill every process, so that stores which were not flushed stay in the cache.
+sub crash ($self)
+{
+	my $postmaster = $self->{_pid} // return;
+	my $lock = $self->_lock;
+
 	kill STOP => $postmaster;
 	waitpid $postmaster, WUNTRACED;
 	if (!POSIX::WIFSTOPPED(${^CHILD_ERROR_NATIVE}))
@@ -221,6 +252,23 @@ sub power_cut ($self)
 
 	local %ENV = ($self->_simulated, POWERCUT_SEED => int rand 2**31);
 	system('true') == 0 or croak 'could not cut the power';
+	return;
+}
+
+# Leave the files of a node with a memory ring to a tool, which runs outside the
+# simulator.  What is not synced is lost or kept now, and the ring stays whole.
+sub hand_over ($self)
+{
+	$self->crash;
+	unlink $self->_state . '/medium';
+	return $self->power_cut;
+}
+
+# A power cut, for a node whose ring is in ordinary memory.
+sub reboot ($self)
+{
+	$self->hand_over;
+	unlink $self->ring;
 	return;
 }
 
