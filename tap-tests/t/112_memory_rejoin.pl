@@ -47,7 +47,7 @@ sub catches_up ($node, $primary, $name)
 	catches_up($three, $two, '... and follows');
 }
 
-# All reboot, and the one that is told to lead is behind the others.
+# All reboot, and the standby that is promoted is behind the others.
 {
 	$one->configure(nvwal_drain_interval => '9s');
 	require_standbys($two, 'ANY 1', $one, $three);
@@ -72,6 +72,22 @@ sub catches_up ($node, $primary, $name)
 	}
 	is($one->sql("SELECT current_setting('nvwal_drain_interval'), medium, path FROM pg_stat_nvwal"),
 		"9s|memory|$ENV{NVWAL_SHM}/one/rings/ring", 'a rewound server keeps its own settings');
+}
+
+# All reboot, and the primary is told to lead although a standby has more on its disk.
+{
+	$one->configure(nvwal_drain_interval => '1ms')->reload;
+	require_standbys($three, 'FIRST 2', $one, $two);
+	my $rows = freeze_at_risk($three, $two);
+	wait_until('the standby has drained', sub { rows($one) == $rows });
+	reboot($one, $two, $three);
+
+	ctl('discard', -D => $three->data_dir, '--force');
+	$three->start;
+	cmp_ok(rows($three), '<', $rows, 'the primary goes on without its last commit');
+	my $result = rejoin($one, $three);
+	ok($result->{rewind} && $result->{given_up_commits} > 0, 'the standby that has it is rewound, and says so');
+	catches_up($one, $three, '... and follows');
 }
 
 done_testing();
