@@ -10,22 +10,31 @@
 #include "common/logging.h"
 #include "core/frontend/options.h"
 
+/* Returns what follows the number and any blanks, or NULL if there is no number. */
+static const char *
+parse_number(const char *text, double *number)
+{
+	char *rest;
+
+	/* strtod() would also take signs, exponents, hexadecimal and "inf". */
+	text += strspn(text, " \t");
+	*number = strtod(text, &rest);
+	if (rest == text || rest != text + strspn(text, "0123456789."))
+		return NULL;
+	return rest + strspn(rest, " \t");
+}
+
 /* Parse a size as people type it: "1GB", "1 gb", "1.5G", "1GiB", or "1024" for MB. */
 bool
 NvwalParseSize(const char *text, int *size_mb)
 {
 	static const char prefixes[] = "kmgt";
 	const char *prefix;
-	char *rest;
 	double size;
+	const char *rest = parse_number(text, &size);
 
-	/* strtod() would also take signs, exponents, hexadecimal and "inf". */
-	text += strspn(text, " \t");
-	size = strtod(text, &rest);
-	if (rest == text || rest != text + strspn(text, "0123456789."))
+	if (rest == NULL)
 		return false;
-
-	rest += strspn(rest, " \t");
 	prefix = *rest != '\0' ? strchr(prefixes, pg_ascii_tolower(*rest)) : NULL;
 	if (prefix != NULL)
 	{
@@ -42,6 +51,41 @@ NvwalParseSize(const char *text, int *size_mb)
 		return false;
 	*size_mb = (int) size;
 	return true;
+}
+
+/* Parse a time as people type it: "10ms", "10 ms", "0.5s", "2 seconds", or "10" for ms. */
+bool
+NvwalParseTime(const char *text, int most_ms, int *time_ms)
+{
+	static const struct
+	{
+		const char *name;
+		double microseconds;
+	} units[] = {
+		{"", 1e3},	  {"us", 1},	   {"usec", 1},			 {"microsecond", 1},
+		{"ms", 1e3},  {"msec", 1e3},   {"millisecond", 1e3}, {"s", 1e6},
+		{"sec", 1e6}, {"second", 1e6}, {"min", 6e7},		 {"minute", 6e7},
+	};
+	double number;
+	const char *unit = parse_number(text, &number);
+	size_t length = unit != NULL ? strcspn(unit, " \t\r\n") : 0;
+
+	if (unit == NULL || unit[length + strspn(unit + length, " \t\r\n")] != '\0')
+		return false;
+	if (length > strlen("sec") && pg_ascii_tolower(unit[length - 1]) == 's')
+		length--;
+	for (size_t i = 0; i < lengthof(units); i++)
+	{
+		double time = rint(number * units[i].microseconds) / 1000;
+
+		if (strlen(units[i].name) == length && pg_strncasecmp(unit, units[i].name, length) == 0 &&
+			time == floor(time) && time >= 1 && time <= most_ms)
+		{
+			*time_ms = (int) time;
+			return true;
+		}
+	}
+	return false;
 }
 
 /* A shell leaves the tilde in --option=~/path alone.  The result is malloc'd. */

@@ -35,6 +35,7 @@ enum
 /* clang-format on */
 
 extern bool NvwalParseSize(const char *text, int *size_mb);
+extern bool NvwalParseTime(const char *text, int most_ms, int *time_ms);
 extern char *NvwalExpandHome(const char *path);
 extern bool NvwalParseOption(NvwalOptions *options, int option, const char *argument);
 extern void NvwalCheckOptions(const NvwalOptions *options);

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #include "common/logging.h"
+#include "core/ring/window.h"
 #include "fe_utils/option_utils.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/receivewal.h"
@@ -18,6 +19,7 @@ enum
 	OPTION_CREATE_SLOT = NVWAL_OPTION_FIRST_FREE,
 	OPTION_DROP_SLOT,
 	OPTION_DRAIN,
+	OPTION_DRAIN_INTERVAL,
 	OPTION_IF_NOT_EXISTS,
 	OPTION_NO_RESERVE,
 	OPTION_NO_SYNC,
@@ -40,6 +42,7 @@ static const struct option long_options[] = {
 	{"no-password", no_argument, NULL, 'w'},
 	{"no-reserve-wal", no_argument, NULL, OPTION_NO_RESERVE},
 	{"no-sync", no_argument, NULL, OPTION_NO_SYNC},
+	{"nvwal-drain-interval", required_argument, NULL, OPTION_DRAIN_INTERVAL},
 	{"nvwal-transport", required_argument, NULL, OPTION_TRANSPORT},
 	{"password", no_argument, NULL, 'W'},
 	{"port", required_argument, NULL, 'p'},
@@ -61,7 +64,7 @@ static void
 usage(const char *name)
 {
 	printf("%s receives WAL into a directory, and acknowledges it as soon as\n"
-		   "it is in a ring in persistent memory.\n"
+		   "it is in a ring, in persistent or in ordinary memory.\n"
 		   "\nUsage:\n"
 		   "  %s -D DIR --nvwal-path=PATH [OPTION]...\n"
 		   "  %s -D DIR --drain\n"
@@ -90,6 +93,11 @@ usage(const char *name)
 	printf("\nOptions for the ring:\n"
 		   "      --nvwal-path=PATH     its file or DAX device; a relative path lies in DIR\n"
 		   "      --nvwal-size=SIZE     in MB or with a unit (default: as it is, or 1GB)\n"
+		   "      --nvwal-memory        it is in ordinary memory, on a tmpfs; only commits\n"
+		   "                            at remote_write rely on it\n"
+		   "      --nvwal-drain-interval=TIME\n"
+		   "                            how long such a ring may keep acknowledged WAL from\n"
+		   "                            DIR, in ms or with a unit (default: %dms)\n"
 		   "      --nvwal-emulate       treat any file as persistent memory (for trials)\n"
 		   "\nOther actions:\n"
 		   "      --drain               after a crash, move the ring's WAL into DIR; this\n"
@@ -108,7 +116,8 @@ usage(const char *name)
 		   "\nExit status:\n"
 		   "  0  done, or stopped by a signal; DIR has all the WAL that was received\n"
 		   "  1  failed\n"
-		   "  2  failed, and some WAL may be only in the ring; see --drain\n");
+		   "  2  failed, and some WAL may be only in the ring; see --drain\n",
+		   NVWAL_DEFAULT_DRAIN_INTERVAL);
 }
 
 pg_noreturn static void
@@ -175,6 +184,18 @@ parse_compression(const char *text)
 		usage_error("invalid compression specification: %s", problem);
 }
 
+static void
+parse_drain_interval(const char *text)
+{
+	if (NvwalParseTime(text, NVWAL_MAX_DRAIN_INTERVAL, &arguments.drain_interval))
+		return;
+	pg_log_error("invalid value \"%s\" for option --nvwal-drain-interval", text);
+	pg_log_error_hint(
+		"Give a whole number of milliseconds from 1ms to %ds, such as 10, 10ms or 0.5s.",
+		NVWAL_MAX_DRAIN_INTERVAL / 1000);
+	exit(1);
+}
+
 static bool
 parse_connection_option(int option, char *value)
 {
@@ -231,6 +252,9 @@ parse_option(int option, char *value)
 		case OPTION_DRAIN:
 			set_action(ACTION_DRAIN);
 			break;
+		case OPTION_DRAIN_INTERVAL:
+			parse_drain_interval(value);
+			break;
 		case OPTION_IF_NOT_EXISTS:
 			arguments.slot_may_exist = true;
 			break;
@@ -282,4 +306,12 @@ ParseArguments(int argc, char **argv)
 		usage_error("no target directory specified");
 	else if (arguments.action == ACTION_STREAM && arguments.ring.path == NULL)
 		usage_error("no ring specified with --nvwal-path");
+
+	/* The other actions need no ring, and take the options of a stream as they are. */
+	if (arguments.action == ACTION_STREAM)
+		NvwalCheckOptions(&arguments.ring);
+	if (arguments.drain_interval == 0)
+		arguments.drain_interval = NVWAL_DEFAULT_DRAIN_INTERVAL;
+	else if (!arguments.ring.memory)
+		usage_error("--nvwal-drain-interval needs --nvwal-memory");
 }

@@ -131,7 +131,34 @@ refuse_recovery(const NvwalError *err, bool marker_was_put_back)
 	exit(1);
 }
 
-/* Drain what a crash left in the ring.  Returns false if there was no crash. */
+/*
+ * A reboot has taken the ring, and the rules let the folder go on.  That it has
+ * forgotten must be durable before the note and the marker go, which say so until then.
+ */
+static void
+go_on_without_memory(const NvwalDirectory *says)
+{
+	NvwalError err;
+
+	if (says->forgets)
+	{
+		pg_log_warning("memory ring \"%s\" has gone, and may have held acknowledged commits",
+					   says->marker.ring_path);
+		pg_log_warning_detail("The directory may lack the WAL of its last drain interval until it "
+							  "has caught up with a primary.");
+		while (!SetFolderForgotten(&err))
+			AwaitDiskOrFail(&err);
+	}
+	else
+		pg_log_info(
+			"memory ring \"%s\" has gone; the directory has all the WAL that was acknowledged",
+			says->marker.ring_path);
+	NvwalClearNote(arguments.directory);
+	if (!NvwalMarkerRemove(arguments.directory, &err))
+		NvwalFatal(&err);
+}
+
+/* Drain what a crash left in the ring.  Returns false if there was nothing to drain from. */
 bool
 RecoverFolder(void)
 {
@@ -144,10 +171,15 @@ RecoverFolder(void)
 	/* Until we know better, a failure leaves WAL in a ring. */
 	SetFolderNeedsRing(true);
 	put_back = RecoverMarker(claim.ring_path);
+	RecoverForgotten();
+	if (arguments.action == ACTION_STREAM)
+		claim.facts = NVWAL_FACT_STARTS;
 	if (!NvwalExamineDirectory(&claim, &err))
 		NvwalFatal(&err);
 	if (!claim.says.needs_ring)
 	{
+		if (claim.says.memory_gone)
+			go_on_without_memory(&claim.says);
 		CheckFolderNote(claim.ring_path != NULL);
 		SetFolderNeedsRing(false);
 		return false;
@@ -160,7 +192,13 @@ RecoverFolder(void)
 	}
 	segments.holds = assume_held;
 	if (NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_VOLATILE, &err) != NVWAL_GO_DRAIN)
+	{
+		if (claim.says.memory_gone)
+			NvwalHint(&err,
+					  "Start without --drain, so that a primary sends that WAL again.  If none "
+					  "has it, a restore from this directory lacks those commits.");
 		refuse_recovery(&err, put_back);
+	}
 	catch_ring_faults();
 	if (!ResumeSegment(&ring, &err))
 		NvwalFatal(&err);
@@ -213,6 +251,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	claim.system_identifier = system_identifier;
 	claim.capacity = arguments.ring.size_mb * NVWAL_MB;
 	claim.emulate = arguments.ring.emulate;
+	claim.memory = arguments.ring.memory;
 	if (replace)
 	{
 		claim.capacity = ring.capacity;
@@ -232,7 +271,9 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 	}
 
 	SetFolderNeedsRing(true);
-	while (!(marked = MarkFolder(&ring, &err)) && NvwalIsOutOfRoom(&err) && !arguments.no_loop)
+	ResetExposure();
+	while (!(marked = MarkFolder(&ring, false, &err)) && NvwalIsOutOfRoom(&err) &&
+		   !arguments.no_loop)
 		AwaitDiskOrFail(&err);
 	if (marked)
 		return &ring;
@@ -251,7 +292,10 @@ ReleaseRing(void)
 	/* The files must be in order before the marker goes. */
 	RequireIntactRing();
 	while (!NvwalDrainAll(&ring, &segments, &err) || !ClosePartial(&err) ||
-		   !TendForgotten(&ring, &err) || !NvwalReleaseRing(&ring, &segments, &err))
+		   !TendForgotten(&ring, &err))
+		AwaitDiskOrFail(&err);
+	NvwalNoteDrained(arguments.directory);
+	while (!NvwalReleaseRing(&ring, &segments, &err))
 		AwaitDiskOrFail(&err);
 	NvwalClearNote(arguments.directory);
 	SetFolderNeedsRing(false);

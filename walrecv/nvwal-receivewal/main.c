@@ -7,6 +7,8 @@
  *	  claim.c		  takes the ring, and has mark.c say so in the folder
  *	  stream.c		  puts WAL into the ring, and acknowledges it
  *	  drain_thread.c  moves it on, into the segment that partial.c keeps
+ *	  wake.c		  lets that thread wake the stream
+ *	  exposure.c	  says on disk whether a reboot would take acknowledged WAL
  *	  mend.c		  gets back what others have taken from the files
  *	  stop.c		  signals and the exit status
  */

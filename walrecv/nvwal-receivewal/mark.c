@@ -5,6 +5,9 @@
  * The note (core/frontend/note.h) says where the ring is.  The ring, which names
  * its owner, then has all that a new marker needs.  If the ring is lost too, the
  * folder has forgotten (core/ring/marker.h) until it has caught up again.
+ *
+ * A memory ring goes with every reboot, so its note also has the exposure, which
+ * is all that matters of its marker then.
  */
 #include "postgres_fe.h"
 
@@ -14,6 +17,7 @@
 #include "common/logging.h"
 #include "core/frontend/note.h"
 #include "core/frontend/report.h"
+#include "core/ring/claim.h"
 #include "core/ring/config.h"
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
@@ -23,34 +27,53 @@
 /* Where the server's WAL ended when we connected, if the folder has forgotten */
 static XLogRecPtr regained_at;
 
-static void
-write_note(const NvwalRing *ring)
+/* The marker is enough to go on with, unless the note would contradict it. */
+static bool
+write_note(const NvwalMarker *marker, NvwalError *err)
 {
 	static bool warned;
+	NvwalNote left;
 
-	if (NvwalWriteNote(arguments.directory, pg_file_create_mode, ring->medium.path) || warned)
-		return;
+	if (NvwalWriteNote(arguments.directory, pg_file_create_mode, marker))
+		return true;
+	NvwalFail(err, NVWAL_ERROR_SYSTEM,
+			  "could not set an extended attribute on directory \"%s\": %m", arguments.directory);
+	left = NvwalReadNote(arguments.directory);
+	pg_free(left.ring_path);
+	if (marker->exposed && left.memory && !left.exposed)
+		return false;
+	if (warned)
+		return true;
 	warned = true;
-	pg_log_warning("could not set an extended attribute on directory \"%s\": %m",
-				   arguments.directory);
-	pg_log_warning_hint("Use --drain with --nvwal-path, in case an archiver takes the marker.");
+	pg_log_warning("%s", err->message);
+	if (marker->memory)
+		pg_log_warning_hint("Let no archiver take the marker: after a reboot, nothing else shows "
+							"whether WAL went with the ring.");
+	else
+		pg_log_warning_hint("Use --drain with --nvwal-path, in case an archiver takes the marker.");
+	return true;
 }
 
 /* Creating the marker syncs the directory, and so the note. */
-bool
-MarkFolder(const NvwalRing *ring, NvwalError *err)
+static bool
+write_marker(const NvwalMarker *marker, NvwalError *err)
 {
-	NvwalMarker marker = {0};
+	return write_note(marker, err) &&
+		DESPITE_SWEEPS(NvwalMarkerCreate(arguments.directory, marker, err), err);
+}
 
-	memcpy(marker.token, ring->shared->state.token, NVWAL_TOKEN_SIZE);
-	strlcpy(marker.ring_path, ring->medium.path, sizeof(marker.ring_path));
-	write_note(ring);
-	return DESPITE_SWEEPS(NvwalMarkerCreate(arguments.directory, &marker, err), err);
+bool
+MarkFolder(const NvwalRing *ring, bool exposed, NvwalError *err)
+{
+	NvwalMarker marker = NvwalMarkerOf(ring, 0);
+
+	marker.exposed = exposed;
+	return write_marker(&marker, err);
 }
 
 /* An archiver that takes it once will do so again, which is not worth a warning each time. */
 static bool
-put_marker_back(const NvwalRing *ring, NvwalError *err)
+put_marker_back(const NvwalMarker *marker, NvwalError *err)
 {
 	static bool warned;
 
@@ -58,26 +81,59 @@ put_marker_back(const NvwalRing *ring, NvwalError *err)
 		pg_log_warning("file \"%s/%s\" was moved or changed, and is written again",
 					   arguments.directory, NVWAL_MARKER_FILE);
 	warned = true;
-	return MarkFolder(ring, err);
+	return write_marker(marker, err);
 }
 
-/* At each connection.  The server has all that was ever acknowledged to it. */
-void
-ExpectToRegain(XLogRecPtr server_position)
+bool
+SetFolderForgotten(NvwalError *err)
 {
-	regained_at = NvwalHasForgotten(arguments.directory) ? server_position : InvalidXLogRecPtr;
+	NvwalNoteForgotten(arguments.directory, true);
+	return DESPITE_SWEEPS(NvwalSetForgotten(arguments.directory, err), err);
+}
+
+/* At a start, put back the file that says so, or back up one that somebody else has made. */
+void
+RecoverForgotten(void)
+{
+	NvwalNote note = NvwalReadNote(arguments.directory);
+	NvwalError err;
+
+	pg_free(note.ring_path);
+	if (NvwalHasForgotten(arguments.directory))
+		NvwalNoteForgotten(arguments.directory, true);
+	else if (note.forgotten)
+	{
+		while (!SetFolderForgotten(&err))
+			AwaitDiskOrFail(&err);
+	}
+}
+
+/*
+ * At each connection.  The server has all that was ever acknowledged to it.  But only a
+ * primary is told of what a memory ring alone holds, and a standby may lack that too.
+ */
+void
+ExpectToRegain(XLogRecPtr server_position, bool from_primary)
+{
+	RecoverForgotten();
+	if (!NvwalHasForgotten(arguments.directory))
+		regained_at = InvalidXLogRecPtr;
+	else
+		regained_at = from_primary || !arguments.ring.memory ? server_position : PG_UINT64_MAX;
 }
 
 /* Say that the folder has forgotten until the stream has caught up, whatever an archiver does. */
 bool
 TendForgotten(const NvwalRing *ring, NvwalError *err)
 {
+	XLogRecPtr kept = NvwalRingIsMemory(ring) ? NvwalRingDrained(ring) : NvwalRingDurable(ring);
+
 	if (XLogRecPtrIsInvalid(regained_at))
 		return true;
-	if (NvwalRingTimeline(ring) == 0 || NvwalRingDurable(ring) < regained_at)
-		return NvwalHasForgotten(arguments.directory) ||
-			DESPITE_SWEEPS(NvwalSetForgotten(arguments.directory, err), err);
+	if (NvwalRingTimeline(ring) == 0 || kept < regained_at)
+		return NvwalHasForgotten(arguments.directory) || SetFolderForgotten(err);
 	regained_at = InvalidXLogRecPtr;
+	NvwalNoteForgotten(arguments.directory, false);
 	return NvwalClearForgotten(arguments.directory, err);
 }
 
@@ -85,12 +141,15 @@ TendForgotten(const NvwalRing *ring, NvwalError *err)
 bool
 TendMarker(const NvwalRing *ring, NvwalError *err)
 {
+	NvwalMarker right = NvwalMarkerOf(ring, 0);
 	NvwalMarker marker;
 	bool found;
 
+	right.exposed = IsExposed();
 	return (NvwalMarkerRead(arguments.directory, &marker, &found, err) && found &&
-			memcmp(marker.token, ring->shared->state.token, NVWAL_TOKEN_SIZE) == 0) ||
-		put_marker_back(ring, err);
+			memcmp(marker.token, right.token, NVWAL_TOKEN_SIZE) == 0 &&
+			(marker.exposed || !right.exposed)) ||
+		put_marker_back(&right, err);
 }
 
 /* With no server to ask, go on with the group access that the last one had. */
@@ -113,10 +172,22 @@ peek_at_own_ring(NvwalRing *ring, const char *path)
 		NvwalSameDirectory(ring->shared->state.owner, arguments.directory);
 }
 
+/* Write the marker, with what the note knows of a memory ring. */
+static void
+restore_marker(NvwalMarker marker, const NvwalNote *note)
+{
+	NvwalError err;
+
+	marker.memory = note->memory;
+	marker.exposed = note->exposed;
+	if (!put_marker_back(&marker, &err))
+		NvwalFatal(&err);
+}
+
 /*
  * After a crash, put back a marker that was taken or damaged, and say whether
- * that was done.  "ring_path" is the user's, or NULL.  A folder with neither note
- * nor WAL gets none, because it may be a mount point with nothing mounted.
+ * that was done for a ring that is there.  "ring_path" is the user's, or NULL.  A folder with
+ * neither note nor WAL gets none, because it may be a mount point with nothing mounted.
  */
 bool
 RecoverMarker(const char *ring_path)
@@ -127,24 +198,36 @@ RecoverMarker(const char *ring_path)
 	NvwalError err;
 	NvwalNote note = NvwalReadNote(arguments.directory);
 	bool found;
+	bool readable = NvwalMarkerRead(arguments.directory, &marker, &found, &err);
 
 	inherit_file_mode(&note);
-	if (NvwalMarkerRead(arguments.directory, &marker, &found, &err)
-			? found
-			: err.kind != NVWAL_ERROR_DAMAGED)
+
+	/* It may be an older one, which someone has moved back. */
+	if (readable && found && marker.memory && !marker.exposed && note.exposed)
+		restore_marker(marker, &note);
+	if (readable ? found : err.kind != NVWAL_ERROR_DAMAGED)
 		return false;
+
 	if (!peek_at_own_ring(&ring, note.ring_path) &&
 		!(peek_at_own_ring(&ring, ring_path) && (shared.state.flags & NVWAL_IN_USE) &&
 		  (note.ring_path != NULL || NvwalNamesRing(arguments.directory, ring_path))))
+	{
+		/* The marker of a memory ring that has gone needs no token. */
+		if (note.memory && NvwalNothingAt(note.ring_path))
+		{
+			marker = (NvwalMarker){0};
+			strlcpy(marker.ring_path, note.ring_path, sizeof(marker.ring_path));
+			restore_marker(marker, &note);
+		}
 		return false;
+	}
 
 	if (!(shared.state.flags & NVWAL_IN_USE))
 	{
 		NvwalClearNote(arguments.directory);
 		return false;
 	}
-	if (!put_marker_back(&ring, &err))
-		NvwalFatal(&err);
+	restore_marker(NvwalMarkerOf(&ring, 0), &note);
 	return true;
 }
 
@@ -165,7 +248,7 @@ CheckFolderNote(bool ring_was_named)
 					   note.ring_path);
 
 		/* This must be durable before a new ring's note replaces the old one. */
-		if (!NvwalSetForgotten(arguments.directory, &err))
+		if (!SetFolderForgotten(&err))
 			NvwalFatal(&err);
 	}
 	else if (note.ring_path != NULL)

@@ -33,6 +33,7 @@ typedef struct Arguments
 	bool slot_may_exist;
 	bool no_reserve;
 	XLogRecPtr end_position;
+	int drain_interval;	 /* in milliseconds */
 	int poll_limit;		 /* in microseconds */
 	int status_interval; /* in seconds; 0 is never */
 	bool no_loop;
@@ -116,12 +117,22 @@ extern Contents BestContents(const Segment *segment);
 extern size_t SoundLength(const char *wal, size_t length, XLogRecPtr start);
 
 /* mark.c */
-extern bool MarkFolder(const NvwalRing *ring, NvwalError *err);
+extern bool MarkFolder(const NvwalRing *ring, bool exposed, NvwalError *err);
 extern bool TendMarker(const NvwalRing *ring, NvwalError *err);
-extern void ExpectToRegain(XLogRecPtr server_position);
+extern bool SetFolderForgotten(NvwalError *err);
+extern void ExpectToRegain(XLogRecPtr server_position, bool from_primary);
 extern bool TendForgotten(const NvwalRing *ring, NvwalError *err);
+extern void RecoverForgotten(void);
 extern bool RecoverMarker(const char *ring_path);
 extern void CheckFolderNote(bool ring_was_named);
+
+/* exposure.c, for a memory ring */
+extern void ResetExposure(void);
+extern bool IsExposed(void);
+extern bool AskForExposure(void);
+extern void HeardFromServer(void);
+extern bool TakePing(void);
+extern bool TendExposure(const NvwalRing *ring, void (*drain_all)(void));
 
 /* claim.c.  Those that can fail exit. */
 extern bool RecoverFolder(void);
@@ -132,6 +143,7 @@ extern void RequireIntactRing(void);
 extern bool RingIsDeleted(void);
 
 /* start.c */
+extern bool MayBePrimary(PGconn *server);
 extern bool FindStartPoint(PGconn *server, StartPoint *start);
 
 /* mend.c */
@@ -145,9 +157,16 @@ extern void StreamIntoRing(PGconn *server, const NvwalRing *ring, const StartPoi
 /* drain_thread.c.  All of these are for the main thread. */
 extern void StartDrainer(const NvwalRing *ring);
 extern void NudgeDrainer(void);
+extern void HurryDrainer(void);
 extern void AwaitRoom(void);
 extern bool DrainerWantsNewRing(void);
 extern void StopDrainer(void);
+
+/* wake.c */
+extern pgsocket DescriptorToSleepOn(pgsocket channel);
+extern void WakeMainThread(void);
+extern bool MainThreadIsWoken(void);
+extern void TakeWakeUp(void);
 
 /* partial.c.  All of these are for whoever may drain. */
 extern NvwalSegments FolderSegments(int segment_size);

@@ -68,6 +68,15 @@ scan_folder(StartPoint *start)
 	return scan.newest.start + contents.sound;
 }
 
+/* An old release does not say.  The answer is as of the end of the last command. */
+bool
+MayBePrimary(PGconn *server)
+{
+	const char *in_recovery = PQparameterStatus(server, "in_hot_standby");
+
+	return in_recovery == NULL || strcmp(in_recovery, "on") != 0;
+}
+
 /* Exit if a primary has less of its own timeline than the folder.  A standby may just lag. */
 static void
 check_not_behind(PGconn *server, XLogRecPtr server_position, XLogRecPtr folder_end)
@@ -178,7 +187,7 @@ FindStartPoint(PGconn *server, StartPoint *start)
 	*start = (StartPoint){.system_identifier = strtou64(system_identifier, NULL, 10)};
 	pg_free(system_identifier);
 
-	ExpectToRegain(server_position);
+	ExpectToRegain(server_position, MayBePrimary(server));
 	folder_end = scan_folder(start);
 	if (start->timeline == server_timeline)
 		check_not_behind(server, server_position, folder_end);

@@ -96,19 +96,22 @@ void
 AwaitDiskOrFail(const NvwalError *err)
 {
 	static unsigned tries;
+	const char *how_long = arguments.ring.memory ? " until a reboot" : "";
 
 	if (NvwalIsOutOfRoom(err) && arguments.action == ACTION_STREAM && !arguments.no_loop &&
 		!stop_requested)
 	{
 		if (tries++ % TRIES_PER_WARNING == 0)
-			pg_log_warning("%s; the WAL is safe in the ring, and the drain waits for room",
-						   err->message);
+			pg_log_warning("%s; the WAL is safe in the ring%s, and the drain waits for room",
+						   err->message, how_long);
 		pg_usleep(RETRY_USEC);
 		return;
 	}
 	NvwalLogError(err);
 	if (err->hint[0] == '\0')
-		pg_log_error_hint("The WAL is safe in the ring.  Remove the cause, then start again or run "
-						  "with --drain.");
+		pg_log_error_hint(
+			"The WAL is safe in the ring%s.  Remove the cause, then start again or run "
+			"with --drain.",
+			how_long);
 	_exit(EXIT_UNDRAINED);
 }

@@ -6,7 +6,9 @@
  * in one place, CopyStreamPoll(), after poll_stream() has found nothing.  WAL that
  * comes by the socket goes from there through the ring's WalWriteMethod, and WAL
  * that comes by a transport's own channel is in the ring already.  Either way the
- * only position that is ever reported is the ring's durable one.
+ * position that is reported is the ring's durable one.  For a memory ring that is
+ * only the write position, and the folder's is the flush position, by the rules of
+ * a standby (walrecv/acknowledge.c).
  */
 #include "postgres_fe.h"
 
@@ -19,6 +21,7 @@
 #include "core/frontend/report.h"
 #include "core/frontend/walmethod.h"
 #include "core/ring/drain.h"
+#include "core/ring/window.h"
 #include "receivelog.h"
 #include "streamutil.h"
 #include "walrecv/nvwal-receivewal/receivewal.h"
@@ -29,7 +32,13 @@
 static const NvwalRing *ring;
 static NvwalIncoming incoming;
 static const WalWriteMethodOps *ring_ops;
-static XLogRecPtr acknowledged;
+static NvwalReply reported;
+static XLogRecPtr answered; /* the ring's durable position at that reply */
+
+/* For a memory ring */
+static bool sender_leads;	  /* so its commits may be waiting for us */
+static XLogRecPtr sender_end; /* as the latest batch gives it */
+static XLogRecPtr hurried;	  /* the drainer has been told to get this far */
 
 /* What the user gave for a connection parameter, by any means; or NULL. */
 static const char *
@@ -119,17 +128,54 @@ open_transport(PGconn *server)
 	return NvwalIncomingOpen(&incoming, NVWAL_TRANSPORT_TCP, &err);
 }
 
-static bool
-send_status(PGconn *server)
+/*
+ * What we can say now.  A memory ring's write position goes beyond the folder only if:
+ *
+ * 1. Somebody may be waiting for it, and the marker says that we are exposed.
+ * 2. The window has room.
+ *
+ * Otherwise it stays where it was, and the drainer wakes us when that may have changed.
+ */
+static NvwalReply
+current_status(XLogRecPtr durable)
 {
-	NvwalReply reply = {.reply_time = feGetCurrentTimestamp()};
+	XLogRecPtr drained;
+
+	if (!NvwalRingIsMemory(ring))
+		return (NvwalReply){.write = durable, .flush = durable};
+	drained = NvwalRingDrained(ring);
+	if (durable > Max(drained, reported.write) && sender_leads && AskForExposure() &&
+		NvwalWindowAdmits(ring, durable, arguments.drain_interval))
+		return (NvwalReply){.write = durable, .flush = drained, .reply_requested = TakePing()};
+	return (NvwalReply){
+		.write = Max(drained, reported.write), .flush = drained, .reply_requested = TakePing()};
+}
+
+/* Unless "always", only if there is something new to say, or a channel's batch to answer. */
+static bool
+report(bool always)
+{
+	XLogRecPtr durable = NvwalRingDurable(ring);
+	NvwalReply reply = current_status(durable);
 	NvwalError err;
 
-	reply.write = reply.flush = acknowledged = NvwalRingDurable(ring);
+	if (!always && !reply.reply_requested && reply.write == reported.write &&
+		reply.flush == reported.flush &&
+		(durable == answered || !NvwalIncomingHasChannel(&incoming)))
+		return true;
+	reply.reply_time = feGetCurrentTimestamp();
+	reported = reply;
+	answered = durable;
 	if (NvwalIncomingReply(&incoming, &reply, &err))
 		return true;
 	NvwalLogError(&err);
 	return false;
+}
+
+static bool
+send_status(PGconn *server)
+{
+	return report(true);
 }
 
 static bool
@@ -138,27 +184,53 @@ is_past_end(XLogRecPtr position)
 	return !XLogRecPtrIsInvalid(arguments.end_position) && position > arguments.end_position;
 }
 
+/* A commit may be waiting for us to flush what the sender has flushed, and --endpos is. */
+static void
+flush_like_sender(void)
+{
+	XLogRecPtr durable = NvwalRingDurable(ring);
+	XLogRecPtr urgent = is_past_end(durable) ? durable : Min(sender_end, durable);
+
+	if (urgent <= hurried || urgent <= NvwalRingDrained(ring))
+		return;
+	hurried = urgent;
+	HurryDrainer();
+}
+
 /* Acknowledge any new WAL, before all else.  Returns false if the stream is to end. */
 static bool
-acknowledge(PGconn *server)
+acknowledge(void)
 {
-	if (DrainerWantsNewRing() || (NvwalRingDurable(ring) != acknowledged && !send_status(server)))
+	TakeWakeUp();
+	if (DrainerWantsNewRing() || !report(false))
 		return false;
+	if (NvwalRingIsMemory(ring))
+		flush_like_sender();
 	NudgeDrainer();
-	if (is_past_end(acknowledged))
+	if (is_past_end(reported.flush))
 		RequestStop();
 	return !StopRequested();
+}
+
+/* Called for each message on the socket, if the ring is in memory. */
+static void
+notice_message(const char *message, int length)
+{
+	HeardFromServer();
+	if (message[0] == NVWAL_WAL_MESSAGE && length >= NVWAL_WAL_HEADER_SIZE)
+		sender_end = NvwalParseWAL(message, length).sender_end;
 }
 
 static bool
 has_news(void *server)
 {
-	return NvwalIncomingHasNews(&incoming, PQsocket(server));
+	return MainThreadIsWoken() || NvwalIncomingHasNews(&incoming, PQsocket(server));
 }
 
 /*
  * Poll, and failing that prepare to sleep.  Returns true if a channel has news or a
- * signal has come, which the sleep might not notice.  News on the socket ends it at once.
+ * signal has come, which the sleep might not notice.  News on the socket, or from the drainer, ends
+ * it at once.
  */
 static bool
 linger(PGconn *server)
@@ -179,9 +251,14 @@ poll_stream(PGconn *server, XLogRecPtr *received, bool before_sleep)
 
 	do
 	{
-		if (!acknowledge(server))
+		if (!acknowledge())
 			return false;
 		result = NvwalIncomingPoll(&incoming, &batch);
+		if (result == NVWAL_POLL_GOT && NvwalRingIsMemory(ring))
+		{
+			HeardFromServer();
+			sender_end = batch.sender_end;
+		}
 	} while (result == NVWAL_POLL_GOT ||
 			 (result == NVWAL_POLL_NOTHING && before_sleep && linger(server)));
 
@@ -224,8 +301,8 @@ announce_stream(const StreamCtl *stream, XLogRecPtr previous_end)
 static void
 announce_stop(void)
 {
-	if (is_past_end(acknowledged))
-		pg_log_info("stopped log streaming at %X/%X (timeline %u)", LSN_FORMAT_ARGS(acknowledged),
+	if (is_past_end(reported.flush))
+		pg_log_info("stopped log streaming at %X/%X (timeline %u)", LSN_FORMAT_ARGS(reported.flush),
 					NvwalRingTimeline(ring));
 	else
 		pg_log_info("received interrupt signal, exiting");
@@ -246,10 +323,13 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	if (!has_history_file(stream) || !open_transport(server))
 		return false;
 	stream->stop_socket =
-		NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver) : PGINVALID_SOCKET;
+		DescriptorToSleepOn(NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver)
+															   : PGINVALID_SOCKET);
 
 	/* A channel's sender writes nothing before the grant in a first status update. */
-	acknowledged = InvalidXLogRecPtr;
+	reported = (NvwalReply){0};
+	answered = sender_end = hurried = InvalidXLogRecPtr;
+	sender_leads = MayBePrimary(server);
 	StartDrainer(ring);
 	if (arguments.verbose)
 		announce_stream(stream, previous_end);
@@ -286,6 +366,7 @@ StreamIntoRing(PGconn *server, const NvwalRing *claimed_ring, const StartPoint *
 		.stream_begin = begin_stream,
 		.stream_poll = poll_stream,
 		.stream_feedback = send_status,
+		.stream_message = NvwalRingIsMemory(claimed_ring) ? notice_message : NULL,
 	};
 	WalWriteMethodOps ops = *stream.walmethod->ops;
 

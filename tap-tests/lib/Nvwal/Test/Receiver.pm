@@ -1,13 +1,15 @@
 package Nvwal::Test::Receiver;
 
 # An nvwal-receivewal with a folder, and 2 MB of emulated persistent memory.
+# With "memory => 1" the ring is in ordinary memory, in a folder that a reboot takes too.
 
 use v5.36;
 use warnings FATAL => 'all';
 
 use Carp;
 use File::Compare qw(compare);
-use File::Path qw(make_path);
+use File::Basename qw(dirname);
+use File::Path qw(make_path remove_tree);
 use Nvwal::Wait qw(time_limit wait_until);
 use POSIX qw(WNOHANG _exit);
 use PostgreSQL::Test::Utils qw(slurp_dir slurp_file);
@@ -20,7 +22,7 @@ sub new ($class, $name, %args)
 	my $self = bless {
 		name => $name,
 		folder => PostgreSQL::Test::Utils::tempdir() . '/pg_wal',
-		ring => "$ENV{NVWAL_SHM}/$name.ring",
+		ring => $args{memory} ? "$ENV{NVWAL_SHM}/$name/ring" : "$ENV{NVWAL_SHM}/$name.ring",
 		log => "$PostgreSQL::Test::Utils::log_path/"
 		  . ($0 =~ s{.*/|\.pl$}{}gr)
 		  . "_$name.log",
@@ -35,6 +37,8 @@ sub name ($self) { return $self->{name}; }
 sub folder ($self) { return $self->{folder}; }
 sub ring ($self) { return $self->{ring}; }
 sub marker ($self) { return "$self->{folder}/nvwal_marker"; }
+sub is_exposed ($self) { return slurp_file($self->marker) =~ /^EXPOSED: yes$/m ? 1 : 0; }
+sub has_forgotten ($self) { return -e "$self->{folder}/nvwal_forgotten" ? 1 : 0; }
 
 # Without a status interval, only the end of each MB of WAL is drained.
 sub arguments ($self, $source, @options)
@@ -44,7 +48,8 @@ sub arguments ($self, $source, @options)
 		  . " application_name=$self->{name}",
 		-D => $self->{folder},
 		"--nvwal-path=$self->{ring}",
-		qw(--nvwal-size=2MB --nvwal-emulate --status-interval=0 --verbose),
+		$self->{memory} ? '--nvwal-memory' : '--nvwal-emulate',
+		qw(--nvwal-size=2MB --status-interval=0 --verbose),
 		@options);
 }
 
@@ -95,6 +100,8 @@ sub catch_up_with ($self, $primary)
 	return $end;
 }
 
+sub signal ($self, $name) { return kill $name => $self->{pid}; }
+
 # Send a signal, if one is named, and return the exit status as a shell would.
 sub finish ($self, $signal = undef)
 {
@@ -105,6 +112,14 @@ sub finish ($self, $signal = undef)
 		sub { waitpid($self->{pid}, WNOHANG) > 0 && defined($status = $?) });
 	delete $running{ $self->{pid} };
 	return $status & 127 ? 128 + ($status & 127) : $status >> 8;
+}
+
+# A crash that takes a memory ring with it.  Files keep even what was not synced.
+sub lose_memory ($self)
+{
+	$self->finish('KILL');
+	remove_tree(dirname($self->{ring})) or croak "$self->{name} has no ring";
+	return;
 }
 
 sub files ($self, $pattern = qr/^[^.]/)
