@@ -56,7 +56,11 @@ sub load ($self)
 	is($standby->connection('receive')->{rdma_method}, $self->{method}, $standby->name . " follows by $self->{method}");
 	$primary->make_synchronous($standby);
 	my $load = $primary->start_load(from => $self->{clients}, clients => 2, row_bytes => 16);
-	$load->wait_for_commits(50);
+	$load->wait_for_commits(30);
+
+	# This drains, so that a reboot has commits to keep as well as to lose.
+	$primary->wal_position;
+	$load->wait_for_commits(20 + $load->held_by($primary));
 	return $load;
 }
 
@@ -66,16 +70,19 @@ sub _marker_is_exposed ($node)
 }
 
 # A guest that the host neglects looks lost to its peer, which then drains and is
-# safe.  Only the drainer does that, so it is stopped at a moment of risk.
+# safe.  Only the drainer does that, so it is stopped at a moment of risk, and
+# when it holds no lock.
 sub hold_at_risk ($node)
 {
 	my $drainer = $node->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'nvwal drainer'");
+	my $at_risk = 'exposed AND at_risk_bytes > 0'
+	  . " AND (SELECT wait_event = 'NvwalDrainerMain' FROM pg_stat_activity WHERE pid = $drainer)";
 
 	return wait_until(
 		$node->name . ' has acknowledged commits on no disk of its own',
 		sub {
 			$node->signal(STOP => $drainer);
-			return 1 if $node->stat_nvwal('exposed AND at_risk_bytes > 0') eq 't' && _marker_is_exposed($node);
+			return 1 if $node->stat_nvwal($at_risk) eq 't' && _marker_is_exposed($node);
 			$node->signal(CONT => $drainer);
 			return 0;
 		});
@@ -219,7 +226,7 @@ sub primary_then_standby ($self)
 	$primary->host->power_cut;
 	if ($self->{method} eq 'direct_write')
 	{
-		$standby->wait_until("drained >= pg_last_wal_receive_lsn() AND drained = durable FROM pg_stat_nvwal");
+		$standby->wait_until('drained >= pg_last_wal_receive_lsn() FROM pg_stat_nvwal');
 		ok(_marker_is_exposed($standby), "$when: drained, it is exposed while its adapter may acknowledge");
 		_end_stream($standby);
 	}
@@ -258,8 +265,8 @@ sub both_reboot ($self)
 	my %held = map { $_ => 1 } $load->held_by($primary);
 	is_deeply([ grep { /(\d+)\|(\d+)/ && $2 > 1 && !$held{ "$1|" . ($2 - 1) } } keys %held ],
 		[], "it holds a prefix of each client's commits");
-	note scalar($load->lost_by($primary)), ' of ', scalar($load->acknowledged), ' commits are lost';
-	return;
+	cmp_ok(scalar keys %held, '>=', 30, 'with those that it had drained');
+	return cmp_ok(scalar $load->lost_by($primary), '>', 0, 'and without the last');
 }
 
 # With either ring on pmem, a reboot of both loses nothing.
