@@ -276,9 +276,12 @@ sub promote ($standby)
 		$standby->ask_to_promote;
 		$standby->run_until($WRITABLE);
 		reboot('during promotion', $standby);
+
+		# PostgreSQL removes this first, and would lead on the old timeline, beyond any rejoin.
+		$standby->set_standby_mode;
 		start($standby);
 	}
-	$standby->ask_to_promote if $standby->is_standby;
+	$standby->ask_to_promote;
 	$standby->run_until($WRITABLE);
 	@standbys = map { $_ == $standby ? $primary : $_ } @standbys;
 	$primary = $standby;
