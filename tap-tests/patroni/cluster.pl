@@ -4,56 +4,19 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use IO::Socket::INET;
 use Nvwal::Lab::Local;
 use Nvwal::Wait qw(wait_until);
 use Nvwal::Lab::Patroni;
-use PostgreSQL::Test::Cluster;
+use Nvwal::Test::Patroni qw(has_own_ring_and_commits settled_leader start_etcd);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 # etcd and the clients are on a host that stays up.
 my $outside = Nvwal::Lab::Local->new('outside');
-my $etcd = start_etcd();
+my $etcd = start_etcd($outside);
 my @nodes = map { Nvwal::Lab::Patroni->new($_, $etcd) } qw(alpha beta gamma);
 my ($alpha, $beta, $gamma) = @nodes;
 my @loads;
-
-sub start_etcd ()
-{
-	my ($clients, $peers) =
-	  map { '127.0.0.1:' . PostgreSQL::Test::Cluster::get_free_port() } 1 .. 2;
-
-	$outside->start("exec etcd --data-dir=$ENV{NVWAL_SHM}/etcd "
-		  . "--listen-client-urls=http://$clients --advertise-client-urls=http://$clients "
-		  . "--listen-peer-urls=http://$peers --initial-advertise-peer-urls=http://$peers "
-		  . "--initial-cluster=default=http://$peers 2>$ENV{NVWAL_RESULTS}/etcd.log");
-	wait_until('etcd listens', sub { IO::Socket::INET->new($clients) });
-	return $clients;
-}
-
-# Waits until one of these nodes leads and the others are synchronous; returns it.
-sub settled_leader (@members)
-{
-	return wait_until(
-		'Patroni has a leader and synchronous standbys',
-		sub {
-			$_->reap for @members;
-			my $roles = $members[0]->roles;
-			my %with;
-			push $with{ $roles->{ $_->name } // 'none' }->@*, $_ for @members;
-			my $leader = $with{leader}[0] or return;
-			return ($with{sync_standby} // [])->@* == $#members
-			  && eval { streams_synchronously($leader) == $#members }
-			  && $leader;
-		});
-}
-
-sub streams_synchronously ($leader)
-{
-	return $leader->sql('SELECT count(*) FROM pg_stat_replication '
-		  . "WHERE sync_state = 'sync' AND state = 'streaming' AND NOT pg_is_in_recovery()");
-}
 
 sub start_load ($leader)
 {
@@ -68,16 +31,7 @@ sub has_own_ring_and_every_commit ($node, $leader)
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
-	$node->catch_up_with($leader) if $node != $leader;
-	is($node->stat_nvwal('path'), $node->ring, $node->name . ' uses its own ring');
-	is_deeply([ map { $_->lost_by($node) } @loads ], [], 'and has every acknowledged commit')
-	  if @loads;
-	return;
-}
-
-sub times_cloned ($node)
-{
-	return scalar(() = $node->log_content =~ /replica has been created using nvwal$/mg);
+	return has_own_ring_and_commits($node, $leader, @loads);
 }
 
 note 'Bootstrap';
@@ -85,7 +39,7 @@ $alpha->start;
 settled_leader($alpha);
 $_->start for $beta, $gamma;
 is(settled_leader(@nodes)->name, 'alpha', 'the first node leads');
-is(times_cloned($_), 1, 'nvwal-basebackup made ' . $_->name) for $beta, $gamma;
+is($_->times_cloned, 1, 'nvwal-basebackup made ' . $_->name) for $beta, $gamma;
 has_own_ring_and_every_commit($_, $alpha) for @nodes;
 
 note 'Switchover under load';
@@ -116,13 +70,13 @@ is(settled_leader(@nodes)->name, $leader->name, 'the new leader stays');
 like(slurp_file($beta->logfile, $offset),
 	qr/pg_rewind exit code=0.*rewinding from last common checkpoint/s,
 	'pg_rewind has rewound the old one');
-is(times_cloned($beta), 1, 'which was not copied again');
+is($beta->times_cloned, 1, 'which was not copied again');
 has_own_ring_and_every_commit($beta, $leader);
 is($beta->sql('SELECT count(*) FROM unreplicated'), 0, 'but not what only it had');
 
 note 'reinit over an old ring';
 like($leader->patronictl(qw(reinit main beta --force)), qr/Success/, 'patronictl starts it');
-wait_until('beta is copied again', sub { times_cloned($beta) == 2 });
+wait_until('beta is copied again', sub { $beta->times_cloned == 2 });
 settled_leader(@nodes);
 has_own_ring_and_every_commit($beta, $leader);
 
@@ -136,7 +90,7 @@ has_own_ring_and_every_commit($_, $beta) for @nodes;
 sub comes_back_without_ring ($node, @others)
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my $clones = times_cloned($node);
+	my $clones = $node->times_cloned;
 
 	$node->host->power_cut;
 	unlink $node->ring or die "could not remove the ring: $!";
@@ -151,7 +105,7 @@ sub comes_back_without_ring ($node, @others)
 	$node->discard_ring;
 
 	is(settled_leader(@others, $node)->name, $heir->name, 'it is back, as a replica');
-	is(times_cloned($node), $clones, 'without having been copied again');
+	is($node->times_cloned, $clones, 'without having been copied again');
 	has_own_ring_and_every_commit($_, $heir) for @nodes;
 	return ($heir, slurp_file($node->logfile, $start));
 }
@@ -183,7 +137,7 @@ ok(wait_until('it has caught up', sub { !-e $replica->data_dir . '/pg_wal/nvwal_
 	'it may lead again');
 
 note 'It loses it again, and rejoin takes the place of discard';
-my $clones = times_cloned($replica);
+my $clones = $replica->times_cloned;
 $replica->host->power_cut;
 unlink $replica->ring or die "could not remove the ring: $!";
 $replica->host->boot;
@@ -196,7 +150,7 @@ $replica->host->output(
 	]);
 $replica->start;
 settled_leader(@nodes);
-is(times_cloned($replica), $clones, 'Patroni takes it as it is');
+is($replica->times_cloned, $clones, 'Patroni takes it as it is');
 has_own_ring_and_every_commit($replica, $leader);
 
 done_testing();

@@ -2,9 +2,10 @@
 
 .PHONY: check-patroni check-examples
 
-check-patroni: all ## Run three nodes under Patroni and etcd, on loopback, with the example configuration
+check-patroni: all ## Run three nodes under Patroni and etcd, on loopback, with the example configurations
 	@$(NEED) patroni python3-etcd etcd-server
-	@$(UNPRIVILEGED) patroni prove --timer --exec tap-tests/run-one tap-tests/patroni/cluster.pl
+	@$(UNPRIVILEGED) patroni prove --timer --jobs 2 --exec tap-tests/run-one \
+		$(or $(PATRONI_TESTS),tap-tests/patroni/*.pl)
 
 check-examples: all lab-image ## Test the examples for Prometheus, systemd and udev
 	@$(NEED) prometheus prometheus-postgres-exporter systemd udev patroni python3-etcd

@@ -34,6 +34,10 @@ bootstrap:
     maximum_lag_on_failover: 1073741824
     postgresql:
       use_pg_rewind: true
+      parameters:
+        # A node that is away for longer than ttl loses its slot.  This must then hold
+        # all the WAL that is written until it is back.
+        wal_keep_size: 4GB
 
 postgresql:
   listen: 192.0.2.1:5432
@@ -41,6 +45,7 @@ postgresql:
   bin_dir: /usr/lib/nvwal/bin
   data_dir: /var/lib/nvwal/main
   custom_conf: /etc/nvwal/nvwal.conf
+  pre_promote: /usr/lib/nvwal/bin/nvwalctl may-lead -D /var/lib/nvwal/main
   authentication:
     superuser:
       username: postgres

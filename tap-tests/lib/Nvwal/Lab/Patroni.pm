@@ -9,7 +9,10 @@ use v5.36;
 use warnings FATAL => 'all';
 use parent 'Nvwal::Lab::Node';
 
+use Cwd qw(abs_path);
+use File::Basename qw(dirname);
 use File::Copy qw(copy);
+use File::Path qw(remove_tree);
 use HTTP::Tiny;
 use JSON::PP qw(decode_json encode_json);
 use Nvwal::Lab::Local;
@@ -18,12 +21,13 @@ use PostgreSQL::Test::Cluster ();
 use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 
 my $EXAMPLE = 'tools/examples/patroni';
-my $PASSWORD = 'sesame';
+my $PASSWORD = 'open:sesame';
 
-# $etcd is its HOST:PORT.
-sub new ($class, $name, $etcd)
+# $etcd is its HOST:PORT.  With the option "memory" it has the examples for a memory ring.
+sub new ($class, $name, $etcd, %options)
 {
 	my $self = $class->SUPER::new(
+		%options,
 		name => $name,
 		host => Nvwal::Lab::Local->new($name),
 		port => PostgreSQL::Test::Cluster::get_free_port(),
@@ -37,9 +41,18 @@ sub new ($class, $name, $etcd)
 
 sub connstr ($self) { return $self->SUPER::connstr . " password=$PASSWORD"; }
 
+sub ring ($self) { return $self->{memory} ? $self->host->tmpfs . "/$self->{name}/main" : $self->SUPER::ring; }
+
 sub _configuration ($self) { return $self->host->disk . '/etc'; }
 
 sub _host_file ($self) { return $self->_configuration . '/nvwal.conf'; }
+
+sub _pre_promote ($self)
+{
+	my ($command) = slurp_file("$EXAMPLE/config.yml") =~ /^  pre_promote: (.*)/m;
+
+	return $command =~ s{/usr/lib/nvwal}{$ENV{NVWAL_INSTALL}}r =~ s{/var/lib/nvwal/main}{$self->data_dir}er;
+}
 
 sub _write_patroni_files ($self, $etcd)
 {
@@ -56,6 +69,7 @@ sub _write_patroni_files ($self, $etcd)
 			data_dir => $self->data_dir,
 			pgpass => $self->host->disk . '/pgpass',
 			custom_conf => $self->_host_file,
+			pre_promote => $self->_pre_promote,
 			nvwal => { 'nvwal-settings' => $self->_host_file },
 		});
 
@@ -68,15 +82,25 @@ sub _write_patroni_files ($self, $etcd)
 # A killed server leaves nothing outside its directory.
 sub _write_host_file ($self)
 {
-	append_to_file($self->_host_file, slurp_file("$EXAMPLE/nvwal.conf") . <<"END");
+	my ($example, $medium) =
+	  $self->{memory} ? ('nvwal-memory.conf', '') : ('nvwal.conf', 'nvwal_emulate = on');
+
+	append_to_file($self->_host_file, slurp_file("$EXAMPLE/$example") . <<"END");
 nvwal_path = '${\$self->ring}'
 nvwal_size = 4MB
-nvwal_emulate = on
+$medium
 shared_buffers = 16MB
 dynamic_shared_memory_type = mmap
 unix_socket_directories = ''
 END
 	return;
+}
+
+# For the next start or reload.
+sub configure ($self, %settings)
+{
+	append_to_file($self->_host_file, "$_ = '$settings{$_}'\n") for sort keys %settings;
+	return $self;
 }
 
 sub _command ($self, @command)
@@ -90,11 +114,30 @@ sub _command ($self, @command)
 # Patroni's log and the server's are one file.
 sub start ($self)
 {
-	$self->host->start(
+	my $program = $self->{memory} ? abs_path("$EXAMPLE/nvwal-start-patroni") : 'patroni';
+
+	return $self->host->start(
 		$self->_command(
-			'sh', '-c', 'exec patroni "$0" >>"$1" 2>&1',
-			$self->_configuration, $self->logfile));
-	return;
+			'sh', '-c', 'exec "$0" "$1" >>"$2" 2>&1',
+			$program, $self->_configuration, $self->logfile));
+}
+
+# The first half of a reboot.  Returns how many bytes of WAL were only in the ring.
+sub lose_memory ($self)
+{
+	$self->host->power_cut;
+	$self->host->boot;
+
+	my $status = $self->host->run([ qw(nvwalctl status --json -D), $self->data_dir ]);
+	remove_tree(dirname($self->ring)) or die 'there was no ring to remove';
+	return decode_json($status->{stdout})->{ring}{undrained_bytes};
+}
+
+sub is_exposed ($self) { return slurp_file($self->marker) =~ /^EXPOSED: yes$/m; }
+
+sub times_cloned ($self)
+{
+	return scalar(() = $self->log_content =~ /replica has been created using nvwal$/mg);
 }
 
 # Patroni keeps trying to start the server meanwhile, and for those moments this is refused.
