@@ -246,14 +246,18 @@ NvwalReceiverStart(TimeLineID timeline, XLogRecPtr start)
 	NvwalConnectionBegin(incoming.ops->transport, stats, fallback_reason);
 }
 
-/* Whatever we acknowledged before we gave up the ring, the sender had by then. */
+/*
+ * Whatever we acknowledged before we gave up the ring, the sender had by then.  If we
+ * lack nothing and it is idle, only replay shows that.
+ */
 static void
 notice_catching_up(void)
 {
 	TimeLineID timeline;
 
-	if (XLogRecPtrIsInvalid(regained_at) || GetWalRcvFlushRecPtr(NULL, &timeline) < regained_at ||
-		timeline != regained_timeline)
+	if (XLogRecPtrIsInvalid(regained_at) ||
+		!((GetWalRcvFlushRecPtr(NULL, &timeline) >= regained_at && timeline == regained_timeline) ||
+		  (GetXLogReplayRecPtr(&timeline) >= regained_at && timeline == regained_timeline)))
 		return;
 	NvwalNothingForgotten();
 	ereport(LOG, errmsg("caught up on all the WAL that went with the ring"));

@@ -26,10 +26,11 @@
 /* After the marker could not be written */
 #define RETRY_USEC 1000000
 
+/* A ring that was deleted has no marker, in which to say so. */
 bool
 NvwalIsExposed(void)
 {
-	return __atomic_load_n(&NvwalCtl->exposed, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(&NvwalCtl->exposed, __ATOMIC_SEQ_CST) && !NvwalRingIsMissing();
 }
 
 /* The caller holds NvwalDrainLock.  A full disk is no reason to stop draining or streaming. */
@@ -79,6 +80,8 @@ NvwalExpose(void)
 
 	if (NvwalIsExposed())
 		return true;
+	if (NvwalRingIsMissing())
+		return false;
 
 	LWLockAcquire(NvwalDrainLock, LW_EXCLUSIVE);
 	exposed = NvwalIsExposed() || (has_marker() && write_marker(true));

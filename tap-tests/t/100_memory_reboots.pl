@@ -104,8 +104,10 @@ sub wait_until_unexposed ($node)
 	$load = load_of($primary);
 	kill STOP => processes_of($primary);
 	wait_until_unexposed($standby);
-	$primary->lose_memory;
+	is($standby->sql('SELECT status FROM pg_stat_wal_receiver'), 'streaming',
+		'a standby notices a silent primary before its stream times out');
 	$standby->lose_memory;
+	$primary->lose_memory;
 	$standby->start;
 	$standby->promote;
 	is_deeply([ $load->lost_by($standby) ], [], 'a standby whose primary fell silent is promoted after a reboot');
@@ -114,8 +116,18 @@ sub wait_until_unexposed ($node)
 
 {
 	my ($primary, $standby) = pair('c');
-	my $load = load_of($primary);
 
+	# Nothing is written after this reboot, not even the record of running transactions.
+	my $writer = $primary->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
+	kill STOP => $writer;
+	wait_until('the standby is exposed', sub { $primary->sql("SELECT pg_logical_emit_message(true, '', '')"); $standby->is_exposed });
+	$standby->catch_up_with($primary);
+	$standby->lose_memory;
+	$standby->start;
+	ok($standby->wait_until('may_lead FROM pg_stat_nvwal'), 'a standby that lacked nothing has caught up with an idle primary');
+	kill CONT => $writer;
+
+	my $load = load_of($primary);
 	kill STOP => processes_of($primary, $standby);
 	$_->lose_memory for $primary, $standby;
 	$primary->refuses_to_start(qr/$GONE.*nvwal_drain_interval/s, 'after both reboot at once, the primary says what may be lost');

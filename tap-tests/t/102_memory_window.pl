@@ -95,6 +95,32 @@ for my $how (sort keys %END_WAIT)
 	kill CONT => $drainer;
 }
 
+# Without its ring it has no marker either, in which to say that it is exposed.
+$standby->start;
+$primary->make_synchronous($standby);
+wait_until('the primary is exposed', sub { $primary->sql('INSERT INTO t VALUES (1)'); $primary->is_exposed });
+unlink $primary->ring;
+wait_until('the marker has gone', sub { !-e $primary->marker });
+$primary_faults->on('sync_hangs');
+my $client = IPC::Run::start([ 'psql', '-Xq', $primary->connstr('postgres'), -c => 'INSERT INTO t VALUES (1)' ]);
+is_waiting($primary, 'client backend', qw(NvwalDrainSync NvwalDrain));
+
+# A reload makes the walsender go round its loop, and the standby's reply shows that it has.
+for (1, 2)
+{
+	my $before = $primary->sql('SELECT reply_time FROM pg_stat_replication');
+
+	$primary->reload;
+	$standby->configure(wal_receiver_status_interval => 1)->reload;
+	$primary->wait_until("reply_time > '$before' FROM pg_stat_replication");
+}
+is($primary->sql('SELECT sent_lsn <= drained AND drained < durable FROM pg_stat_replication, pg_stat_nvwal'),
+	't', 'a primary whose ring was deleted sends only drained WAL');
+$primary_faults->off('sync_hangs');
+$client->finish;
+$standby->stop;
+$primary->configure(synchronous_standby_names => '')->restart;
+
 # A memory ring leads the other kinds, and then follows each.
 my $pmem = Nvwal::Test::Node->standby('pmem', $primary, nvwal_memory => 'off', nvwal_size => '16MB');
 my $stock = Nvwal::Test::Node->stock('stock');
