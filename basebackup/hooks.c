@@ -17,8 +17,10 @@
 #include "basebackup/undo.h"
 #include "common/file_utils.h"
 #include "common/logging.h"
+#include "core/frontend/report.h"
 #include "core/frontend/signals.h"
 #include "core/frontend/walmethod.h"
+#include "core/ring/marker.h"
 #include "core/ring/rules.h"
 #include "streamutil.h"
 
@@ -31,6 +33,8 @@ const NvwalBackupExtension *NvwalBackupExtendedBy;
 
 static bool enabled;
 static NvwalNewRing new_ring;
+static bool source_has_forgotten;
+static bool source_must_not_lead;
 static int streamer_socket = -1;
 static char current_file[MAXPGPATH];
 static size_t unwritten_bytes;
@@ -182,6 +186,8 @@ NvwalBackupConnected(const pid_t *streamer)
 	new_ring.system_identifier = NvwalSourceSystemIdentifier(conn);
 	if (new_ring.options.size_mb == 0)
 		new_ring.options.size_mb = NvwalSourceRingSize(conn);
+	source_has_forgotten = NvwalSourceStatusHas(conn, "\"forgotten\": true");
+	source_must_not_lead = NvwalSourceStatusHas(conn, "\"may_lead\": false");
 
 	NvwalUndoBegin();
 	main_pid = getpid();
@@ -329,6 +335,19 @@ NvwalBackupWriteBehind(size_t received)
 	unwritten_bytes = 0;
 }
 
+/* The copy lacks whatever its source lacks, and the files that say so are not sent. */
+static void
+inherit_forgetting(void)
+{
+	char *wal_directory = psprintf("%s/pg_wal", new_ring.data_directory);
+	NvwalError err;
+
+	if ((source_has_forgotten && !NvwalSetForgotten(wal_directory, &err)) ||
+		(source_must_not_lead && !NvwalForbidLeading(wal_directory, &err)))
+		NvwalFatal(&err);
+	pg_free(wal_directory);
+}
+
 /* All files and WAL are there, and about to be synced. */
 void
 NvwalBackupReceived(void)
@@ -340,6 +359,7 @@ NvwalBackupReceived(void)
 	if (streamer_socket < 0)
 		NvwalNewRingFormat(&new_ring);
 	NvwalNewRingConfigure(&new_ring);
+	inherit_forgetting();
 }
 
 void

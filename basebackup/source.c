@@ -86,3 +86,13 @@ NvwalSourceRingSize(PGconn *source)
 	pg_free(setting);
 	return size_mb;
 }
+
+bool
+NvwalSourceStatusHas(PGconn *source, const char *text)
+{
+	char *status = NvwalSourceSetting(source, "nvwal_status");
+	bool has = status != NULL && strstr(status, text) != NULL;
+
+	pg_free(status);
+	return has;
+}

@@ -14,5 +14,6 @@ extern char *NvwalSourceSetting(PGconn *source, const char *name);
 extern uint64 NvwalSourceSystemIdentifier(PGconn *source);
 extern void NvwalCheckSource(PGconn *source);
 extern int NvwalSourceRingSize(PGconn *source);
+extern bool NvwalSourceStatusHas(PGconn *source, const char *text);
 
 #endif /* NVWAL_SOURCE_H */

@@ -180,6 +180,7 @@ show_nvwal_status(void)
 				  NvwalEnabled && RecoveryInProgress() ? NvwalLastReceived() : InvalidXLogRecPtr);
 	append_bool(&json, "was_stranded", NvwalCtl->was_stranded);
 	append_bool(&json, "forgotten", NvwalHasForgotten(XLOGDIR));
+	append_bool(&json, "may_lead", NvwalMayLead(XLOGDIR));
 	appendStringInfoChar(&json, '}');
 	return json.data;
 }

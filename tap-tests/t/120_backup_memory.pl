@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
 use Nvwal::Test::Node;
+use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -103,6 +104,21 @@ check_copy('--nvwal-settings', memory => 'emulated');
 	$plain->start;
 	$plain->catch_up_with($source{memory});
 	is($plain->stat_nvwal('medium, forgotten, may_lead'), 'memory|f|t', 'a plain backup of a memory server follows it');
+
+	$source{memory}->make_synchronous($plain);
+	wait_until('the standby is exposed', sub { $source{memory}->sql('INSERT INTO t VALUES (0)'); $plain->is_exposed });
+	$plain->lose_memory;
+	$plain->configure(primary_conninfo => '')->start;
+	for my $program ([qw(pg_basebackup -Fn)], ['nvwal-basebackup'])
+	{
+		my $copy = "$scratch/copy of $program->[0]";
+
+		command_ok([ @$program, qw(-Ncfast --nvwal-memory), "--nvwal-path=$shm/$program->[0]", -d => $plain->connstr, -D => $copy ],
+			"$program->[0] copies a standby that has forgotten");
+		command_fails_like([ qw(nvwalctl may-lead -D), $copy ], qr/has not caught up/, '... and the copy must not lead either');
+	}
+	$source{memory}->sql("ALTER SYSTEM SET synchronous_standby_names = ''");
+	$source{memory}->reload;
 }
 
 sub fails ($command, $pattern, $name)
