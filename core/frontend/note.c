@@ -36,6 +36,13 @@ NvwalReadNote(const char *folder)
 	return note;
 }
 
+/* By its file, or by the attribute that backs that */
+bool
+NvwalFolderHasForgotten(const char *folder)
+{
+	return NvwalHasForgotten(folder) || getxattr(folder, FORGOTTEN_ATTRIBUTE, NULL, 0) >= 0;
+}
+
 static bool
 set_attribute(const char *folder, const char *name, const char *value, int flags)
 {

@@ -30,6 +30,7 @@ typedef struct NvwalNote
 } NvwalNote;
 
 extern NvwalNote NvwalReadNote(const char *folder);
+extern bool NvwalFolderHasForgotten(const char *folder);
 extern bool NvwalWriteNote(const char *folder, mode_t mode, const NvwalMarker *marker);
 extern void NvwalNoteDrained(const char *folder);
 extern void NvwalNoteForgotten(const char *folder, bool forgotten);

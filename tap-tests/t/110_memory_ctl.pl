@@ -86,6 +86,7 @@ require_standbys($primary, 'FIRST 1', $standby);
 	ok(may_lead($primary), 'it may lead');
 
 	refusal_like(on($standby, $_), qr/$GONE.*Start it/, "$_ refuses a standby that was exposed") for qw(may-lead drain disable);
+	ok(on($standby, 'discard', '-n')->{allow_leading}, 'discard says that it would let it lead');
 	my $status = foretold($standby, 'ok', 'a rebooted standby');
 	is(summary($status), '1 must_not_lead exposed forgotten', '... needs attention');
 	is($status->{at_risk_bytes}, undef, '... and cannot know how much it lacks');

@@ -51,6 +51,7 @@ sub folder_of ($node, $below = '') { return from($node->data_dir . $below, $node
 
 	$one->start;
 	refuses($primary, [ from($one), folder_of($two) ], qr/Missing: "one"/, 'a start does not make it a witness');
+	refuses($two, [ from($one) ], qr/could not get all the WAL.*has lost a ring/s, 'nor does a failover go on as if it were');
 	$one->stop;
 	refuses($primary, [ folder_of($one), folder_of($two) ], qr/Missing: "one"/, 'nor does a clean stop');
 	refuses($one, [ folder_of($two) ], qr/only its primary has/, 'nor can the other standby vouch for it now');

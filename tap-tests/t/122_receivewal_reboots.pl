@@ -4,8 +4,10 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Node;
 use Nvwal::Test::Receiver;
+use Nvwal::Test::Refill qw(from refill);
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -55,6 +57,17 @@ start_replica();
 $primary->make_synchronous($replica);
 my $standby = Nvwal::Test::Node->standby('standby', $primary, Nvwal::Test::Node::memory());
 
+# What status makes of the folder, and whether refill takes it to have all that it acknowledged
+sub tools_say ()
+{
+	my $status = ctl('status', -D => $replica->folder);
+
+	return join ' ', @$status{qw(exit verdict)}, refill($standby, from($replica), '-n')->{sources}[0]{complete} ? 'complete' : ();
+}
+
+$standby->start;
+$standby->stop;
+
 freeze_exposed();
 sweep();
 $replica->finish('KILL');
@@ -82,12 +95,15 @@ for my $how (sort keys %meddling)
 	freeze_exposed();
 	$replica->lose_memory;
 	$meddling{$how}->();
-	drain(2, qr/$GONE.*Start without --drain/s, "exposed, marker $how: --drain fails after a reboot");
+	is(tools_say(), '1 forgotten', "exposed, marker $how: nvwalctl knows what a reboot has done");
+	drain(2, qr/$GONE.*Start without --drain/s, '... --drain fails');
 	$meddling{$how}->();
 	like(start_alone(), $GONE, '... a start says what may be lost');
 	ok($replica->has_forgotten, '... and the folder has forgotten');
 	sweep();
 	drain(2, qr/has not caught up since/, '... which no archiver can hide');
+	sweep();
+	is(tools_say(), '1 forgotten', '... from nvwalctl either');
 	start_replica();
 	wait_until('the replica has caught up', sub { !$replica->has_forgotten });
 }
@@ -102,6 +118,7 @@ for my $how ('left alone', 'swept away')
 	$replica->lose_memory;
 	kill CONT => $walsender;
 	$meddling{$how}->();
+	is(tools_say(), '0 safe complete', "not exposed, marker $how: nvwalctl knows that nothing is lost");
 	if ($how eq 'left alone') { like(start_alone(), $NOTHING_LOST, 'not exposed: a start after a reboot finds nothing lost'); }
 	else { drain(0, $NOTHING_LOST, 'so does --drain, even without the marker'); }
 	is_deeply([ $replica->files(qr/^nvwal/) ], [], '... and the folder has not forgotten');
@@ -142,5 +159,14 @@ $restored->set_recovery_mode;
 $restored->start;
 $restored->wait_until('NOT pg_is_in_recovery()');
 is_deeply([ $load->lost_by($restored) ], [], '... and restores every acknowledged commit');
+
+$standby->configure(synchronous_standby_names => '', restore_command => $replica->restore_command)->start;
+$standby->wait_until("count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'RecoveryRetrieveRetryInterval'");
+my $follower = Nvwal::Test::Receiver->new('follower', memory => 1);
+append_to_file($follower->folder . '/nvwal_forgotten', '');
+$follower->start($standby)->wait_for_output(qr/starting log streaming/);
+$standby->promote;
+ok(wait_until('the follower has caught up', sub { !$follower->has_forgotten }),
+	'a standby does make good what was forgotten once it is promoted');
 
 done_testing();

@@ -80,7 +80,8 @@ typedef struct Plan
 	bool forget;		/* the directory goes on without WAL that it may have had */
 	bool may_corrupt;	/* no marker vouches that the directory is sound without the ring */
 	bool memory;		/* the marker is a memory ring's */
-	bool allow_leading; /* it has been forbidden to */
+	bool would_forbid;	/* its next start would forbid it to lead */
+	bool allow_leading; /* it has been forbidden to, or would be */
 } Plan;
 
 static bool
@@ -112,6 +113,9 @@ plan_for_directory(const Directory *directory, const char *any_ring, NvwalRing *
 	if (plan.memory && !marker.exposed && NvwalNothingAt(marker.ring_path) &&
 		NvwalNothingAt(FindRing(directory)))
 		plan.remove_marker = false;
+
+	plan.would_forbid = plan.memory && marker.exposed && NvwalNothingAt(marker.ring_path) &&
+		!NvwalNothingAt(psprintf("%s/standby.signal", directory->path));
 
 	if (plan.ring_path != NULL)
 		plan.blank_ring = examine_ring(ring, plan.ring_path, NULL);
@@ -246,7 +250,8 @@ RunDiscard(const Arguments *arguments)
 		: plan_for_ring(NvwalResolvePath(arguments->ring_path, "."), ring);
 	NvwalError err;
 
-	plan.allow_leading = directory != NULL && !NvwalMayLead(directory->wal_path);
+	plan.allow_leading =
+		plan.would_forbid || (directory != NULL && !NvwalMayLead(directory->wal_path));
 	OutputBool("dry_run", arguments->dry_run);
 	output_plan(&plan, ring);
 	if (arguments->dry_run || (!plan.remove_marker && !plan.blank_ring && !plan.allow_leading))

@@ -134,17 +134,31 @@ AppraiseReplica(const Directory *directory, NvwalRing *ring)
 		.ring_path = directory->given_ring,
 		.check_wal = check_wal,
 	};
+	NvwalNote note = NvwalReadNote(directory->path);
+	bool examined;
 
 	NvwalMediumClose(&ring->medium);
 	ring->capacity = 0;
 	result.segments.holds = may_hold;
-	if (!NvwalExamineDirectory(&claim, &result.refusal))
-		return result;
-	if (claim.says.memory_gone && !claim.says.needs_ring)
+	examined = NvwalExamineDirectory(&claim, &result.refusal);
+
+	/* The marker may have been taken or damaged, or be an older one that someone has moved back. */
+	if (note.memory && NvwalNothingAt(note.ring_path) &&
+		(examined ? claim.says.memory_gone || !claim.says.needs_ring
+				  : result.refusal.kind == NVWAL_ERROR_DAMAGED) &&
+		!owns_ring(directory, directory->given_ring))
 	{
-		/* It was not exposed, so its files have all that it acknowledged. */
+		claim.says.marker.exposed =
+			note.exposed || (claim.says.memory_gone && claim.says.marker.exposed);
+		claim.says.marker.memory = claim.says.memory_gone = true;
+	}
+	else if (!examined)
+		return result;
+	if (claim.says.memory_gone && !claim.says.ring_elsewhere)
+	{
+		/* A receiver goes on without that ring by itself. */
 		result.says = claim.says;
-		result.self_contained = true;
+		result.self_contained = !claim.says.marker.exposed;
 		result.refused = false;
 		return result;
 	}

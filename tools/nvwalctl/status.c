@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+#include "core/frontend/note.h"
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
 #include "tools/nvwalctl/directory.h"
@@ -71,7 +72,7 @@ static const Verdict replica_needs_ring = {
 	"before you restore from this folder."};
 static const Verdict replica_forgotten = {
 	"forgotten", NVWALCTL_WARNING,
-	"Its memory ring has gone, and may have held acknowledged WAL.  Start nvwal-receivewal, so "
+	"It has lost a ring, which may have held acknowledged WAL.  Start nvwal-receivewal, so "
 	"that the server sends that again, before you restore from this folder."};
 static const Verdict replica_refused = {
 	"refused", NVWALCTL_CRITICAL, "nvwal-receivewal cannot go on from this folder and its ring."};
@@ -179,7 +180,7 @@ has_settings(const NvwalConfig *config)
 static bool
 has_forgotten(const Directory *directory, const Judgement *judgement, bool runs)
 {
-	return NvwalHasForgotten(directory->wal_path) || (!runs && HasLostMemory(judgement));
+	return NvwalFolderHasForgotten(directory->wal_path) || (!runs && HasLostMemory(judgement));
 }
 
 static const Verdict *
@@ -354,21 +355,17 @@ status_of_replica(Directory *directory, NvwalRing *ring)
 			break;
 		pg_usleep(JUDGE_RETRY_USEC);
 	}
-	if (!runs && HasLostMemory(&judgement))
-	{
-		/* A receiver goes on without that ring by itself. */
-		judgement.refused = false;
-		verdict = &replica_forgotten;
-	}
-	else if (judgement.refused)
+	if (judgement.refused)
 		verdict = &replica_refused;
 	else if (runs)
 		verdict = &replica_running;
+	else if (has_forgotten(directory, &judgement, runs))
+		verdict = &replica_forgotten;
 	else
 		verdict = judgement.self_contained ? &replica_safe : &replica_needs_ring;
 
 	output_findings(verdict, directory, ring, &judgement, runs, NULL, NULL);
-	if (NvwalHasForgotten(directory->path))
+	if (verdict != &replica_forgotten && NvwalFolderHasForgotten(directory->path))
 		Say("It has lost a ring, and may lack WAL that it had acknowledged until it catches up.");
 	else if (verdict == &replica_safe && judgement.says.memory_gone)
 		Say(MEMORY_GONE_HARMLESSLY);

@@ -22,6 +22,7 @@
 #include "core/ring/header.h"
 #include "core/ring/marker.h"
 #include "core/ring/ownership.h"
+#include "streamutil.h"
 #include "walrecv/nvwal-receivewal/receivewal.h"
 
 /* Where the server's WAL ended when we connected, if the folder has forgotten */
@@ -120,6 +121,14 @@ ExpectToRegain(XLogRecPtr server_position, bool from_primary)
 		regained_at = InvalidXLogRecPtr;
 	else
 		regained_at = from_primary || !arguments.ring.memory ? server_position : PG_UINT64_MAX;
+}
+
+/* At each timeline.  A standby that has been promoted can end the forgetting after all. */
+bool
+NoticePromotion(PGconn *server)
+{
+	return regained_at != PG_UINT64_MAX || !MayBePrimary(server) ||
+		RunIdentifySystem(server, NULL, NULL, &regained_at, NULL);
 }
 
 /* Say that the folder has forgotten until the stream has caught up, whatever an archiver does. */

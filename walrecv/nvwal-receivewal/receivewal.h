@@ -121,6 +121,7 @@ extern bool MarkFolder(const NvwalRing *ring, bool exposed, NvwalError *err);
 extern bool TendMarker(const NvwalRing *ring, NvwalError *err);
 extern bool SetFolderForgotten(NvwalError *err);
 extern void ExpectToRegain(XLogRecPtr server_position, bool from_primary);
+extern bool NoticePromotion(PGconn *server);
 extern bool TendForgotten(const NvwalRing *ring, NvwalError *err);
 extern void RecoverForgotten(void);
 extern bool RecoverMarker(const char *ring_path);

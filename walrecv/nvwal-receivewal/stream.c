@@ -320,7 +320,7 @@ begin_stream(PGconn *server, StreamCtl *stream)
 	RequireIntactRing();
 	while (!NvwalRebase(ring, &segments, stream->timeline, stream->startpos, false, &err))
 		AwaitDiskOrFail(&err);
-	if (!has_history_file(stream) || !open_transport(server))
+	if (!has_history_file(stream) || !NoticePromotion(server) || !open_transport(server))
 		return false;
 	stream->stop_socket =
 		DescriptorToSleepOn(NvwalIncomingHasChannel(&incoming) ? incoming.ops->fd(incoming.receiver)

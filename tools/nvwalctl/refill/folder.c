@@ -248,7 +248,9 @@ find_ring(Source *source)
 	bool found;
 	bool readable = NvwalMarkerRead(folder->path, &marker, &found, &ignored);
 	bool marked = readable && found;
-	const char *path = marked ? marker.ring_path : NvwalReadNote(folder->path).ring_path;
+	NvwalNote note = NvwalReadNote(folder->path);
+	bool memory = marked ? marker.memory : note.memory;
+	const char *path = marked ? marker.ring_path : note.ring_path;
 	const NvwalRing *ring = path != NULL ? peek_at_ring(path) : NULL;
 
 	if (readable && path == NULL)
@@ -264,10 +266,10 @@ find_ring(Source *source)
 	}
 
 	/* Whatever has become of that ring, the files have all that was acknowledged from it. */
-	if (marked && marker.memory && !marker.exposed)
+	if (memory && !(marked && marker.exposed) && !note.exposed)
 		return;
 	source->withholds_up_to = PG_UINT64_MAX;
-	if (marked && marker.memory)
+	if (memory)
 		source->doubt = "it acknowledged WAL from a memory ring, which has gone or is on another "
 						"machine; if that has not rebooted, stop its owner there and run "
 						"\"nvwal-receivewal --drain\" or \"nvwalctl drain\"";
@@ -322,7 +324,7 @@ OpenFolder(const char *path, const Source *own)
 	find_ring(source);
 	if (source->custody == CUSTODY_UNKNOWN)
 		source->custody = custody_by_settings(folder->path);
-	source->has_forgotten = NvwalHasForgotten(folder->path);
+	source->has_forgotten = NvwalFolderHasForgotten(folder->path);
 	listing = list_folder(source, own->control->checkPointCopy.redo / SegmentSize(own));
 	timeline = Max(listing.segment_timeline, ring_timeline(folder));
 	if (timeline == 0 && source->doubt == NULL)

@@ -126,8 +126,8 @@ WithholdsWal(const Survey *survey, const Source *source)
 }
 
 /* Why the source may lack WAL that it has acknowledged, or NULL. */
-static const char *
-shortcoming(const Survey *survey, const Source *source)
+const char *
+Shortcoming(const Survey *survey, const Source *source)
 {
 	if (source->has_forgotten)
 		return "it has lost a ring itself, and has not caught up since";
@@ -147,7 +147,7 @@ DescribeSources(const Survey *survey)
 	for (int i = 1; i < survey->count; i++)
 	{
 		const Source *source = survey->sources[i];
-		const char *reason = shortcoming(survey, source);
+		const char *reason = Shortcoming(survey, source);
 
 		OutputObject(NULL);
 		OutputText("source", source->label);
@@ -178,7 +178,7 @@ has_witness(const Survey *survey, const char *name)
 		const Source *source = survey->sources[i];
 
 		if (source->name != NULL && pg_strcasecmp(source->name, name) == 0 &&
-			shortcoming(survey, source) == NULL)
+			Shortcoming(survey, source) == NULL)
 			return true;
 	}
 	return false;

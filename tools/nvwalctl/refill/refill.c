@@ -246,16 +246,21 @@ static void
 check_nothing_withheld(const Refill *refill)
 {
 	const Survey *survey = &refill->survey;
+	bool has_all = !survey->standby;
 	NvwalError err;
+
+	/* Whatever a replica has forgotten, its primary has. */
+	for (int i = 1; i < survey->count; i++)
+		has_all |= survey->sources[i]->is_primary;
 
 	for (int i = 1; i < survey->count; i++)
 	{
 		const Source *source = survey->sources[i];
 
-		if (!WithholdsWal(survey, source))
+		if (!WithholdsWal(survey, source) && (has_all || !source->has_forgotten))
 			continue;
 		NvwalFail(&err, NVWAL_ERROR_REFUSED, "could not get all the WAL of \"%s\"", source->label);
-		NvwalDetail(&err, "There may be more: %s.", source->doubt);
+		NvwalDetail(&err, "There may be more: %s.", Shortcoming(survey, source));
 		NvwalHint(&err, "Failing that, --force goes on with the WAL that was found.");
 		object(refill, &err);
 	}

@@ -45,6 +45,7 @@ extern void SurveySources(Survey *survey);
 
 /* proof.c */
 extern bool WithholdsWal(const Survey *survey, const Source *source);
+extern const char *Shortcoming(const Survey *survey, const Source *source);
 extern void DescribeSources(const Survey *survey);
 extern bool SeenEnough(const Directory *directory, const Survey *survey, NvwalError *err);
 
