@@ -93,7 +93,8 @@ sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer
 	}
 	sender->link = NvwalLinkOpen(NVWAL_LINK_SENDER, address, err);
 	if (sender->link == NULL ||
-		!NvwalLinkRegister(sender->link, sender->buffers, sizeof(sender->buffers), false, err) ||
+		!NvwalLinkRegister(sender->link, sender->buffers, sizeof(sender->buffers), NVWAL_FLUSH_NONE,
+						   err) ||
 		!listen_on_free_port(sender->link, address, first_port, last_port, &offer->port, err) ||
 		!NvwalRandom(sender->secret, sizeof(sender->secret), err))
 	{

@@ -1,6 +1,6 @@
 .PHONY: lint format
 
-LINT_PACKAGES := clang-format clang-tidy libperl-critic-perl shellcheck yamllint
+LINT_PACKAGES := clang-format clang-tidy libperl-critic-perl shellcheck flake8 mypy yamllint
 
 lint: headers ## Run the linters, and the compiler with warnings as errors, on our own files
 	@$(NEED) $(LINT_PACKAGES)
