@@ -26,6 +26,14 @@ is_deeply(
 	[ (qw(memory direct_write)) x 2 ],
 	'both ends name the medium and the method');
 
+# The adapter acknowledges whatever comes, so silence must not end the exposure.
+my $sender = $primary->connection('send')->{pid};
+$standby->catch_up_with($primary);
+$primary->signal(STOP => $sender);
+sleep 2;
+is($standby->stat_nvwal('exposed'), 't', 'the standby is exposed for as long as its adapter may acknowledge');
+$primary->signal(CONT => $sender);
+
 sub batches { return $primary->connection('send')->{rdma_batches}; }
 
 $standby->catch_up_with($primary);

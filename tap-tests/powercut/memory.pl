@@ -174,7 +174,7 @@ sub trouble_standby ($standby, $ledger)
 	return;
 }
 
-# The ways for a primary to end.  Each returns whether every copy has gone at once.
+# The ways for a primary to end.  Each returns whether every copy of a commit may have gone at once.
 
 sub crash_some ()
 {
@@ -224,6 +224,15 @@ sub reboot_all ()
 	sleep one_of(0, 0.03, 0.15);
 	reboot('of all at once', $primary, @standbys);
 	return 1;
+}
+
+# If a commit waits for both standbys, the other one has it.
+sub reboot_primary_and_one ()
+{
+	return reboot_all() if running(@standbys) < 2;
+	run_a_little($primary);
+	reboot('of a primary and one of two standbys at once', $primary, one_of(@standbys));
+	return $waits_for == 1;
 }
 
 # The standbys that have forgotten nothing, by their own account.  No primary is running.
@@ -381,7 +390,7 @@ sub round ()
 	trouble_standby($_, $ledgers[0]) for grep { $_->{troubled} } shuffle @standbys;
 
 	my $all_gone = one_of(\&crash_some, \&reboot_standbys_first, (\&reboot_primary, \&reboot_primary_first) x 2,
-		(\&reboot_all) x 4)->();
+		(\&reboot_primary_and_one) x 2, (\&reboot_all) x 3)->();
 	$_->collect for @ledgers;
 	my $way = find_leader($all_gone);
 
