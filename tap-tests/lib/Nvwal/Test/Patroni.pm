@@ -34,6 +34,9 @@ sub settled_leader (@members)
 		'Patroni has a leader and synchronous standbys',
 		sub {
 			$_->reap for @members;
+
+			# A node's entry outlives its Patroni, and nvwal-start-patroni streams without one.
+			return if grep { !$_->roles->%* } @members;
 			my $roles = $members[0]->roles;
 			my %with;
 			push $with{ $roles->{ $_->name } // 'none' }->@*, $_ for @members;
