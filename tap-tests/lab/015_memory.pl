@@ -22,7 +22,10 @@ my $standby = new_standby($beta, $primary, MEMORY, method_settings('direct_write
 $standby->start;
 $primary->make_synchronous($standby);
 is_deeply(
-	[ map { $_->stat_nvwal('medium'), $_->sql('SELECT rdma_method FROM pg_stat_nvwal_connections') } $primary, $standby ],
+	[
+		map { ($_->stat_nvwal('medium'), $_->sql('SELECT rdma_method FROM pg_stat_nvwal_connections')) } $primary,
+		$standby
+	],
 	[ (qw(memory direct_write)) x 2 ],
 	'both ends name the medium and the method');
 

@@ -73,7 +73,7 @@ sub commit_without ($leader, @replicas)
 # None may see another go, or it would drain.
 sub lose_memory_at_once (@victims)
 {
-	kill STOP => map { $_, Nvwal::Test::Node::children_of($_) } map { $_->postmaster_pid } @victims;
+	kill STOP => map { ($_, Nvwal::Test::Node::children_of($_)) } map { $_->postmaster_pid } @victims;
 	$_->lose_memory for @victims;
 	return;
 }

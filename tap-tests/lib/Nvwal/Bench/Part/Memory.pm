@@ -22,7 +22,7 @@ sub _at ($level, $workload, %targets)
 my @WORKLOADS = (
 	_at(remote_write => inserts('inserts', 1), stock => 5, pmem => $NEAR_PMEM),
 	_at(remote_write => inserts('inserts', 8), stock => 2.5, pmem => $NEAR_PMEM),
-	(map { _at($_ => inserts('inserts', 1), stock => 0.97), _at($_ => inserts('inserts', 8), stock => 0.97) }
+	(map { (_at($_ => inserts('inserts', 1), stock => 0.97), _at($_ => inserts('inserts', 8), stock => 0.97)) }
 		  qw(on local)),
 	_at(remote_write => workloads('TPC-B', ['tpcb-like'], 8), stock => 1.3, tables => 1));
 
