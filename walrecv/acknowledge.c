@@ -19,6 +19,7 @@
 static NvwalSenderKind sender;
 static XLogRecPtr seen;	   /* by NvwalFlushLikeSender() */
 static XLogRecPtr hurried; /* the drainer has been told to get this far */
+static int64 keep_free_until;
 
 /* How much of the WAL up to "written" counts as flushed. */
 XLogRecPtr
@@ -46,32 +47,35 @@ NvwalStartAcknowledging(NvwalSenderKind kind, bool direct_write)
 		ereport(ERROR, errmsg("cannot accept direct write until the marker can be written"));
 }
 
+/* A memory ring shows when it has commits at remote_write, by sending unflushed WAL. */
+bool
+NvwalCommitsWaitForDisk(void)
+{
+	return sender == NVWAL_SENDER_MEMORY && NvwalClock() >= keep_free_until;
+}
+
 /*
  * All that has arrived is stored.  A commit may be waiting for us to flush what the
  * sender has flushed, and that is all the WAL of one without a memory ring.
  *
  * To leave it to the drainer keeps us free for commits at remote_write, and costs two
- * wake-ups.  A memory ring shows when it has such commits, by sending unflushed WAL.
- * While it has none we drain here, as PostgreSQL would.
+ * wake-ups.  While there are no such commits we drain here, as PostgreSQL would.
  */
 void
 NvwalFlushLikeSender(XLogRecPtr sender_end)
 {
-	static int64 keep_free_until;
 	XLogRecPtr durable = NvwalRingDurable(&NvwalServerRing);
 	XLogRecPtr flushed = Min(sender_end, durable);
-	int64 now;
 
 	if (durable == seen)
 		return;
 	seen = durable;
-	now = NvwalClock();
 	if (flushed < durable)
-		keep_free_until = now + KEEP_FREE_USEC;
+		keep_free_until = NvwalClock() + KEEP_FREE_USEC;
 	if (flushed <= hurried || !NvwalNeedsDrain(flushed))
 		return;
 	hurried = flushed;
-	if ((sender == NVWAL_SENDER_MEMORY && now >= keep_free_until) || !NvwalDrainerHurry())
+	if (NvwalCommitsWaitForDisk() || !NvwalDrainerHurry())
 		NvwalDrainWAL(flushed);
 }
 

@@ -16,6 +16,7 @@ typedef enum NvwalSenderKind
 
 extern void NvwalStartAcknowledging(NvwalSenderKind kind, bool direct_write);
 extern void NvwalFlushLikeSender(XLogRecPtr sender_end);
+extern bool NvwalCommitsWaitForDisk(void);
 extern NvwalReply NvwalAcknowledge(NvwalReply reply);
 extern void NvwalStopAcknowledging(void);
 

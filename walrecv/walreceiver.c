@@ -340,9 +340,10 @@ int
 NvwalReceiverWait(pgsocket fd, long timeout_ms)
 {
 	static NvwalPace pace;
+	bool may_poll = timeout_ms > 0 && !NvwalCommitsWaitForDisk();
 	WaitEvent event;
 
-	if ((timeout_ms > 0 && NvwalPollAs(WAIT_EVENT_WAL_RECEIVER_MAIN, &pace, has_news, &fd)) ||
+	if ((may_poll && NvwalPollAs(WAIT_EVENT_WAL_RECEIVER_MAIN, &pace, has_news, &fd)) ||
 		!NvwalIncomingArm(&incoming))
 		return MyLatch->is_set ? WL_LATCH_SET : WL_SOCKET_READABLE;
 

@@ -74,7 +74,10 @@ NvwalBeforeAcknowledging(void)
 	END_CRIT_SECTION();
 }
 
-/* Could a walsender have more to send, now that more WAL is durable? */
+/*
+ * Does WAL go out ahead of the disk just now?  If not, a walsender has nothing to send
+ * until a drain ends, and commits wait too long for polling to matter.
+ */
 bool
 NvwalFlushConcernsSenders(void)
 {

@@ -64,7 +64,7 @@ NvwalPollForStandby(bool first)
 {
 	static NvwalPace pace;
 
-	if (first)
+	if (first && NvwalFlushConcernsSenders())
 		(void) NvwalPollAs(WAIT_EVENT_SYNC_REP, &pace, is_released, NULL);
 }
 

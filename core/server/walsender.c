@@ -183,6 +183,9 @@ NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
 	if (MyWalSnd->sync_standby_priority == 0)
 		return has_sent && NvwalNapAs(WAIT_EVENT_WAL_SENDER_MAIN, &for_wal);
 
+	if (!NvwalFlushConcernsSenders())
+		return false;
+
 	/* A near standby's reply may be worth polling for although the next commit is not. */
 	return NvwalPollAs(WAIT_EVENT_WAL_SENDER_MAIN, MyWalSnd->flush < sent ? &for_reply : &for_wal,
 					   has_news, &awaited);
