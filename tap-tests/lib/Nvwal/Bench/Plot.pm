@@ -38,7 +38,7 @@ sub _document ($width, $height, $title, $caption, @elements)
 # Where a ratio lies, as a multiple of its target, on a logarithmic axis.
 sub _place ($multiple)
 {
-	return 690 + 130 * log(max(0.5, min(2, $multiple))) / log 2;
+	return 740 + 130 * log(max(0.5, min(2, $multiple))) / log 2;
 }
 
 sub _target_row ($y, $result, $target)
@@ -48,10 +48,10 @@ sub _target_row ($y, $result, $target)
 	my $colour = $COLOUR{ $target->{verdict} };
 
 	return _text($MARGIN, $y, $result->workload),
-	  _text(230, $y, heading($target->{metric}) . ", $target->{contender} / $target->{rival}"),
+	  _text(280, $y, heading($target->{metric}) . ", $target->{contender} / $target->{rival}"),
 	  _box($q1, $q3, $y, 3, $colour), _box($median - 2, $median + 2, $y, 12, $colour),
 	  _text(
-		835, $y,
+		885, $y,
 		sprintf('%.3f, %s (%s)', $target->{ratio}{median}, $target->{verdict}, bounds_text($target)),
 		qq{fill="$colour"});
 }
@@ -73,7 +73,7 @@ sub targets ($caption, @results)
 		push @rows, _target_row($y += $LINE, $result, $_) for $result->targets;
 	}
 	return _document(
-		1100, $y + 2 * $LINE,
+		1150, $y + 2 * $LINE,
 		'Median ratios and their quartiles, placed relative to each target',
 		$caption, (map { _grid_line($_, $y + $LINE / 2) } 0.5, 0.7, 1, 1.4, 2), @rows);
 }
