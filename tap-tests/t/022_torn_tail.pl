@@ -1,0 +1,49 @@
+# A standby has the first part of a record, up to the end of a segment.  Its new primary
+# has replaced that record, so the standby must stream that segment again, not the next.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use File::Copy qw(copy);
+use Nvwal::Test::Node;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $old = Nvwal::Test::Node->primary('old', autovacuum => 'off', wal_keep_size => '64MB');
+$old->start;
+$old->sql('CREATE TABLE t AS SELECT 1 AS n');
+my ($new, $early, $late) = map { Nvwal::Test::Node->standby($_, $old) } qw(new early late);
+
+$old->sql("SELECT pg_switch_wal(); INSERT INTO t VALUES (2)");
+my ($torn, $torn_start) = split /\|/,
+  $old->sql('SELECT file_name, lsn - file_offset FROM pg_current_wal_lsn() AS lsn, pg_walfile_name_offset(lsn)');
+$old->sql("SELECT pg_logical_emit_message(false, '', repeat('x', setting::int), flush => true)"
+	  . " FROM pg_settings WHERE name = 'wal_segment_size'");
+$old->stop;
+
+for my $node ($new, $early, $late)
+{
+	for my $name (grep { /^[0-9A-F]{24}$/ && $_ le $torn } slurp_dir($old->data_dir . '/pg_wal'))
+	{
+		copy($old->data_dir . "/pg_wal/$name", $node->data_dir . "/pg_wal/$name") or die "could not copy $name: $!";
+	}
+}
+$new->start;
+$new->wait_until('count(*) = 2 FROM t');
+$new->promote;
+$new->sql('INSERT INTO t VALUES (3)');
+
+sub follows ($standby, $name)
+{
+	$standby->configure(primary_conninfo => $new->connstr, primary_slot_name => '')->start;
+	ok($standby->poll_query_until('postgres', 'SELECT count(*) = 3 FROM t'), $name);
+	is((slurp_file($standby->logfile) =~ /started streaming WAL from primary at (\S+) on timeline 2/)[0],
+		$torn_start, 'its first stream leaves no gap');
+	return $standby->stop;
+}
+
+follows($early, 'a standby follows a primary that is still in the segment of the torn record');
+$new->sql("SELECT pg_switch_wal(); SELECT pg_logical_emit_message(false, '', repeat('y', 100000), flush => true)");
+follows($late, 'and one that has gone on to the next');
+
+done_testing();
