@@ -12,7 +12,7 @@ use Test::More;
 my $old = Nvwal::Test::Node->primary('old', autovacuum => 'off', wal_keep_size => '64MB');
 $old->start;
 $old->sql('CREATE TABLE t AS SELECT 1 AS n');
-my ($new, $early, $late) = map { Nvwal::Test::Node->standby($_, $old) } qw(new early late);
+my ($new, $early, $late, $running) = map { Nvwal::Test::Node->standby($_, $old) } qw(new early late running);
 
 $old->sql("SELECT pg_switch_wal(); INSERT INTO t VALUES (2)");
 my ($torn, $torn_start) = split /\|/,
@@ -21,21 +21,23 @@ $old->sql("SELECT pg_logical_emit_message(false, '', repeat('x', setting::int), 
 	  . " FROM pg_settings WHERE name = 'wal_segment_size'");
 $old->stop;
 
-for my $node ($new, $early, $late)
+for my $node ($new, $early, $late, $running)
 {
 	for my $name (grep { /^[0-9A-F]{24}$/ && $_ le $torn } slurp_dir($old->data_dir . '/pg_wal'))
 	{
 		copy($old->data_dir . "/pg_wal/$name", $node->data_dir . "/pg_wal/$name") or die "could not copy $name: $!";
 	}
 }
-$new->start;
-$new->wait_until('count(*) = 2 FROM t');
+$_->start for $new, $running;
+$_->wait_until('count(*) = 2 FROM t') for $new, $running;
 $new->promote;
 $new->sql('INSERT INTO t VALUES (3)');
 
 sub follows ($standby, $name)
 {
-	$standby->configure(primary_conninfo => $new->connstr, primary_slot_name => '')->start;
+	$standby->configure(primary_conninfo => $new->connstr, primary_slot_name => '');
+	if ($standby == $running) { $standby->reload; }
+	else { $standby->start; }
 	ok($standby->poll_query_until('postgres', 'SELECT count(*) = 3 FROM t'), $name);
 	is((slurp_file($standby->logfile) =~ /started streaming WAL from primary at (\S+) on timeline 2/)[0],
 		$torn_start, 'its first stream leaves no gap');
@@ -43,6 +45,7 @@ sub follows ($standby, $name)
 }
 
 follows($early, 'a standby follows a primary that is still in the segment of the torn record');
+follows($running, 'so does one that was waiting for the rest of that record');
 $new->sql("SELECT pg_switch_wal(); SELECT pg_logical_emit_message(false, '', repeat('y', 100000), flush => true)");
 follows($late, 'and one that has gone on to the next');
 

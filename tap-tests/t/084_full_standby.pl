@@ -120,4 +120,22 @@ $faults->off('wal_room');
 $standby->wait_until('NOT pg_is_in_recovery()');
 is($standby->sql($COUNT), $expected, 'and then has every commit');
 
+# Where writes fail in a file that exists, pg_wal ends within a page and not at a missing file.
+my $midway = Nvwal::Test::Node->standby('midway', $standby);
+$faults = start_with_faults($midway);
+$standby->sql('INSERT INTO t VALUES (1)');
+$standby->wait_for_catchup($midway);
+$midway->wait_until('drained = durable FROM pg_stat_nvwal');
+$faults->on('disk_full');
+$standby->sql('INSERT INTO t VALUES (1)');
+$expected = $standby->sql($COUNT);
+$standby->wait_for_catchup($midway);
+$standby->stop('immediate');
+$midway->stop;
+start_with_faults($midway);
+is($midway->sql('SELECT pg_promote(wait_seconds => 1)'), 'f', 'a promotion also waits if pg_wal ends within a page');
+$faults->off('disk_full');
+$midway->wait_until('NOT pg_is_in_recovery()');
+is($midway->sql($COUNT), $expected, 'and loses nothing');
+
 done_testing();
