@@ -43,6 +43,7 @@ sub some_of (@choices) { return (shuffle @choices)[ 0 .. rand @choices ]; }
 sub some_steps ($of) { return 1 + int rand $STEPS{$of}; }
 sub running (@nodes) { return grep { $_->is_running } @nodes; }
 sub is_exposed ($node) { return -e $node->marker && $node->is_exposed; }
+sub has_forgotten ($node) { return -e $node->data_dir . '/pg_wal/nvwal_forgotten'; }
 
 # Nothing that follows a fault would mean anything, so the first one ends the test.
 sub expect ($got, $expected, $what)
@@ -247,7 +248,9 @@ sub witnesses ()
 		  $standby->stat_nvwal("may_lead, greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) - '0/0'");
 
 		$standby->{end} = $end;
-		push @witnesses, $standby if $may_lead eq 't';
+
+		# Catching up removes two files.  After a cut between them it may lead, but refill is wary.
+		push @witnesses, $standby if $may_lead eq 't' && !has_forgotten($standby);
 		next if !$standby->{forgets};
 		my $refusal = ($standby->psql('postgres', 'SELECT pg_promote(false)'))[2];
 		expect($may_lead . ($refusal =~ $NO_PROMOTION), 'f1', 'a standby that rebooted while exposed refuses to lead');
@@ -370,7 +373,7 @@ sub await_standbys ()
 	await_sql($primary, 'count(*) = ' . @standbys . " FROM pg_stat_replication WHERE replay_lsn >= '$end'");
 	for my $node ($primary, @standbys)
 	{
-		await($node->name . ' has caught up', sub { !-e $node->data_dir . '/pg_wal/nvwal_forgotten' });
+		await($node->name . ' has caught up', sub { !has_forgotten($node) });
 		$node->{forgets} = 0;
 	}
 	return;

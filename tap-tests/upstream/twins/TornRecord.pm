@@ -16,6 +16,7 @@ sub primary ()
 		wal_buffers => '64kB',
 		wal_writer_delay => '10s',
 		wal_keep_size => '128MB',
+		nvwal_memory => 'off',    # whatever $MEDIUM says, since a memory ring needs its drainer
 		Nvwal::Test::Node::no_drainer());
 
 	$node->start;
