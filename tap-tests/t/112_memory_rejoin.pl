@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use Nvwal::Test::AtRisk qw(memory_cluster require_standbys freeze_at_risk thaw reboot may_lead rows);
 use Nvwal::Test::Ctl qw(ctl refusal_like);
+use Nvwal::Test::Faults ();
 use Nvwal::Test::Rejoin qw(rejoin);
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
@@ -88,6 +89,24 @@ sub catches_up ($node, $primary, $name)
 	my $result = rejoin($one, $three);
 	ok($result->{rewind} && $result->{given_up_commits} > 0, 'the standby that has it is rewound, and says so');
 	catches_up($one, $three, '... and follows');
+}
+
+# The power fails in a drain, and the disk keeps a later block but not an earlier one.
+{
+	require_standbys($three, 'FIRST 1', $one);
+	$three->sql('CHECKPOINT');
+	my ($file, $offset) = split /\|/, $three->sql('SELECT * FROM pg_walfile_name_offset(pg_current_wal_insert_lsn())');
+	$three->sql('INSERT INTO t VALUES (4)');
+	$one->catch_up_with($three);
+	$one->stop;
+	$three->sql('SET synchronous_commit = local; INSERT INTO t SELECT generate_series(1, 10)');
+	reboot($three);
+	Nvwal::Test::Faults::overwrite($three->data_dir . "/pg_wal/$file", $offset, "\0" x 24);
+
+	$one->start;
+	$one->promote;
+	ok(!rejoin($three, $one)->{rewind}, 'a server whose WAL ends at a hole before the fork needs no rewind');
+	catches_up($three, $one, '... and does not replay what it had beyond the fork, once the hole is filled');
 }
 
 done_testing();
