@@ -372,4 +372,5 @@ ReadFilesOnly(Source *own)
 {
 	((Folder *) own->private_data)->ring = NULL;
 	own->segno = NO_SEGMENT;
+	own->reader->readLen = 0; /* it may hold a page from before the files were written */
 }

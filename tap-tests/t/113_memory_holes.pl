@@ -1,0 +1,38 @@
+# A power cut in a drain keeps some of its blocks and not others.  refill mends such a page.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use Nvwal::Test::AtRisk qw(memory_cluster require_standbys reboot rows);
+use Nvwal::Test::Ctl qw(ctl);
+use Nvwal::Test::Faults qw(overwrite);
+use Test::More;
+
+my ($primary, $standby) = memory_cluster(qw(primary standby));
+require_standbys($primary, 'FIRST 1', $standby);
+$primary->sql('SELECT pg_switch_wal(); CHECKPOINT');
+
+# Returns the file and offset of the first record.  All of these lie in one page.
+sub insert_row ($level)
+{
+	my $place = $primary->sql('SELECT * FROM pg_walfile_name_offset(pg_current_wal_insert_lsn())');
+
+	$primary->sql("SET synchronous_commit = $level; INSERT INTO t VALUES (1)");
+	return [ split /\|/, $place ];
+}
+
+my $mendable = insert_row('remote_write');
+$standby->catch_up_with($primary);
+my $rows = rows($primary);
+$standby->stop;
+my $final = insert_row('local');
+reboot($primary);
+overwrite($primary->data_dir . "/pg_wal/$_->[0]", $_->[1], "\0" x 24) for $mendable, $final;
+$standby->start;
+
+my $result = ctl('refill', -D => $primary->data_dir, '--from=' . $standby->connstr('postgres'), '--name=standby', '--force');
+is($result->{error}{message}, undef, 'refill fills one hole, in a page that has a sound record after another');
+$primary->start;
+is(rows($primary), $rows, 'and the primary has what the standby had');
+
+done_testing();
