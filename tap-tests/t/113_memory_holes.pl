@@ -1,4 +1,4 @@
-# A power cut in a drain keeps some of its blocks and not others.  refill mends such a page.
+# A power cut in a drain keeps some of its blocks and not others.  refill and rejoin mend what is left.
 
 use v5.36;
 use warnings FATAL => 'all';
@@ -6,10 +6,11 @@ use warnings FATAL => 'all';
 use Nvwal::Test::AtRisk qw(memory_cluster require_standbys reboot rows);
 use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Faults qw(overwrite);
+use Nvwal::Test::Rejoin qw(rejoin);
 use Test::More;
 
-my ($primary, $standby) = memory_cluster(qw(primary standby));
-require_standbys($primary, 'FIRST 1', $standby);
+my ($primary, $standby, $holed) = memory_cluster(qw(primary standby holed));
+require_standbys($primary, 'FIRST 1', $standby, $holed);
 $primary->sql('SELECT pg_switch_wal(); CHECKPOINT');
 
 # Returns the file and offset of the first record.  All of these lie in one page.
@@ -26,13 +27,25 @@ $standby->catch_up_with($primary);
 my $rows = rows($primary);
 $standby->stop;
 my $final = insert_row('local');
-reboot($primary);
+$holed->catch_up_with($primary);
+reboot($primary, $holed);
 overwrite($primary->data_dir . "/pg_wal/$_->[0]", $_->[1], "\0" x 24) for $mendable, $final;
+overwrite($holed->data_dir . "/pg_wal/$mendable->[0]", $mendable->[1], "\0" x 24);
 $standby->start;
 
 my $result = ctl('refill', -D => $primary->data_dir, '--from=' . $standby->connstr('postgres'), '--name=standby', '--force');
 is($result->{error}{message}, undef, 'refill fills one hole, in a page that has a sound record after another');
 $primary->start;
 is(rows($primary), $rows, 'and the primary has what the standby had');
+
+# The stream fills this one's hole, and replay then runs on through its own WAL, past the fork.
+$holed->start;
+$primary->sql('SET synchronous_commit = local; INSERT INTO t VALUES (2), (3)');
+$holed->wait_until("count(*) > $rows FROM t");
+$holed->stop;
+ok(rejoin($holed, $primary)->{rewind}, 'a standby that had sound records after a hole is rewound');
+$holed->start;
+$holed->catch_up_with($primary);
+is(rows($holed), rows($primary), 'and follows');
 
 done_testing();
