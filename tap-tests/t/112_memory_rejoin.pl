@@ -3,9 +3,8 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Test::AtRisk qw(memory_cluster require_standbys freeze_at_risk thaw reboot may_lead rows);
+use Nvwal::Test::AtRisk qw(memory_cluster require_standbys freeze_at_risk thaw reboot may_lead rows next_record make_hole);
 use Nvwal::Test::Ctl qw(ctl refusal_like);
-use Nvwal::Test::Faults ();
 use Nvwal::Test::Rejoin qw(rejoin);
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
@@ -95,13 +94,13 @@ sub catches_up ($node, $primary, $name)
 {
 	require_standbys($three, 'FIRST 1', $one);
 	$three->sql('CHECKPOINT');
-	my ($file, $offset) = split /\|/, $three->sql('SELECT * FROM pg_walfile_name_offset(pg_current_wal_insert_lsn())');
+	my $torn = next_record($three);
 	$three->sql('INSERT INTO t VALUES (4)');
 	$one->catch_up_with($three);
 	$one->stop;
 	$three->sql('SET synchronous_commit = local; INSERT INTO t SELECT generate_series(1, 10)');
 	reboot($three);
-	Nvwal::Test::Faults::overwrite($three->data_dir . "/pg_wal/$file", $offset, "\0" x 24);
+	make_hole($three, $torn);
 
 	$one->start;
 	$one->promote;

@@ -3,9 +3,8 @@
 use v5.36;
 use warnings FATAL => 'all';
 
-use Nvwal::Test::AtRisk qw(memory_cluster require_standbys reboot rows);
-use Nvwal::Test::Ctl qw(ctl);
-use Nvwal::Test::Faults qw(overwrite);
+use Nvwal::Test::AtRisk qw(memory_cluster require_standbys reboot rows next_record make_hole);
+use Nvwal::Test::Refill qw(from refill);
 use Nvwal::Test::Rejoin qw(rejoin);
 use Test::More;
 
@@ -13,13 +12,13 @@ my ($primary, $standby, $holed) = memory_cluster(qw(primary standby holed));
 require_standbys($primary, 'FIRST 1', $standby, $holed);
 $primary->sql('SELECT pg_switch_wal(); CHECKPOINT');
 
-# Returns the file and offset of the first record.  All of these lie in one page.
+# Returns the place of the first record.  All of these lie in one page.
 sub insert_row ($level)
 {
-	my $place = $primary->sql('SELECT * FROM pg_walfile_name_offset(pg_current_wal_insert_lsn())');
+	my $place = next_record($primary);
 
 	$primary->sql("SET synchronous_commit = $level; INSERT INTO t VALUES (1)");
-	return [ split /\|/, $place ];
+	return $place;
 }
 
 my $mendable = insert_row('remote_write');
@@ -29,11 +28,11 @@ $standby->stop;
 my $final = insert_row('local');
 $holed->catch_up_with($primary);
 reboot($primary, $holed);
-overwrite($primary->data_dir . "/pg_wal/$_->[0]", $_->[1], "\0" x 24) for $mendable, $final;
-overwrite($holed->data_dir . "/pg_wal/$mendable->[0]", $mendable->[1], "\0" x 24);
+make_hole($primary, $_) for $mendable, $final;
+make_hole($holed, $mendable);
 $standby->start;
 
-my $result = ctl('refill', -D => $primary->data_dir, '--from=' . $standby->connstr('postgres'), '--name=standby', '--force');
+my $result = refill($primary, from($standby, 'standby'), '--force');
 is($result->{error}{message}, undef, 'refill fills one hole, in a page that has a sound record after another');
 $primary->start;
 is(rows($primary), $rows, 'and the primary has what the standby had');

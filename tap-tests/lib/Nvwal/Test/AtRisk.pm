@@ -9,10 +9,12 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use File::Path qw(remove_tree);
 use Nvwal::Test::Ctl qw(ctl);
+use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
 use Nvwal::Wait qw(wait_until);
 
-our @EXPORT_OK = qw(memory_cluster require_standbys freeze_at_risk thaw reboot settle may_lead rows);
+our @EXPORT_OK = qw(memory_cluster require_standbys freeze_at_risk thaw reboot settle may_lead rows
+  next_record make_hole);
 
 sub _settings ($name)
 {
@@ -100,6 +102,20 @@ sub settle ($node)
 {
 	thaw($node);
 	return wait_until($node->name . ' is no longer exposed', sub { !$node->is_exposed });
+}
+
+# Where the primary's next record will begin, for make_hole().
+sub next_record ($primary)
+{
+	return [ split /\|/, $primary->sql('SELECT * FROM pg_walfile_name_offset(pg_current_wal_insert_lsn())') ];
+}
+
+# Erase that record's header in a stopped node, as a power cut in a drain may.
+sub make_hole ($node, $record)
+{
+	my ($file, $offset) = @$record;
+
+	return overwrite($node->data_dir . "/pg_wal/$file", $offset, "\0" x 24);
 }
 
 1;
