@@ -12,6 +12,7 @@ use Nvwal::Test::Ctl qw(ctl);
 use Nvwal::Test::Faults qw(overwrite);
 use Nvwal::Test::Node;
 use Nvwal::Wait qw(wait_until);
+use PostgreSQL::Test::Utils qw(slurp_file);
 
 our @EXPORT_OK = qw(memory_cluster require_standbys freeze_at_risk thaw reboot settle may_lead rows
   next_record make_hole);
@@ -55,35 +56,48 @@ sub require_standbys ($primary, $method, @standbys)
 sub rows ($node) { return $node->sql('SELECT count(*) FROM t'); }
 sub may_lead ($node) { return ctl('may-lead', -D => $node->data_dir)->{exit} == 0 ? 1 : 0; }
 
-sub _signal ($signal, @nodes)
+sub _processes (@nodes)
 {
-	kill $signal => map { $_->postmaster_pid } @nodes;
-	kill $signal => map { Nvwal::Test::Node::children_of($_->postmaster_pid) } @nodes;
-	return;
+	return map { ($_, Nvwal::Test::Node::children_of($_)) } map { $_->postmaster_pid } @nodes;
 }
 
-sub thaw (@nodes) { return _signal(CONT => @nodes); }
+sub thaw (@nodes) { return kill CONT => _processes(@nodes); }
 
-sub _is_at_risk ($node)
+# A process stops only when its system call returns.
+sub _is_frozen (@nodes)
+{
+	my @processes = _processes(@nodes);
+
+	kill STOP => @processes;
+	return !grep { (eval { slurp_file("/proc/$_/stat") } // ') T ') !~ /\) [TZ] / } @processes;
+}
+
+# A drain that is stopped before its sync has still written the file, and reboot() keeps that.
+sub _is_at_risk ($node, $token)
 {
 	my $status = ctl('status', -D => $node->data_dir);
 
-	return $status->{exposed} && $status->{at_risk_bytes};
+	return $status->{exposed} && $status->{at_risk_bytes}
+	  && !grep { index(slurp_file($_), $token) >= 0 } glob $node->data_dir . '/pg_wal/0*';
 }
 
-# Commit, and stop these nodes' processes while each has acknowledged WAL that is not
-# drained.  Returns how many rows were acknowledged.
+# Commit, and stop these nodes' processes while none has that commit in
+# pg_wal.  Returns how many rows were acknowledged.
 sub freeze_at_risk ($primary, @standbys)
 {
+	state $commits = 0;
 	my @nodes = ($primary, @standbys);
 
 	return wait_until(
 		'every node has WAL at risk',
 		sub {
-			my $rows = $primary->sql('INSERT INTO t VALUES (1); SELECT count(*) FROM t');
+			# Twice, since a page's header may split one.
+			my $token = 'at risk ' . ++$commits . ';';
+			my $rows = $primary->sql(
+				"INSERT INTO t SELECT 1 FROM pg_logical_emit_message(true, '$token', '$token'); SELECT count(*) FROM t");
 
-			_signal(STOP => @nodes);
-			return $rows if @nodes == grep { _is_at_risk($_) } @nodes;
+			wait_until('the nodes have stopped', sub { _is_frozen(@nodes) });
+			return $rows if @nodes == grep { _is_at_risk($_, $token) } @nodes;
 			thaw(@nodes);
 			return 0;
 		});
