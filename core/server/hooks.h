@@ -48,7 +48,7 @@ extern XLogRecPtr NvwalFlushWAL(XLogRecPtr upto, const char *buffers);
 /* core/server/memory.c; also without a ring */
 extern bool NvwalCommitToRing(XLogRecPtr commit);
 extern void NvwalBeforeAcknowledging(void);
-extern bool NvwalFlushConcernsSenders(void);
+extern bool NvwalSendsWithoutDisk(void);
 extern XLogRecPtr NvwalSendable(XLogRecPtr sent);
 extern XLogRecPtr NvwalAdvertisedEnd(XLogRecPtr sendable);
 extern XLogRecPtr NvwalReportedFlush(void);

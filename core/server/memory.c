@@ -79,7 +79,7 @@ NvwalBeforeAcknowledging(void)
  * until a drain ends, and commits wait too long for polling to matter.
  */
 bool
-NvwalFlushConcernsSenders(void)
+NvwalSendsWithoutDisk(void)
 {
 	return !NvwalMemory ||
 		__atomic_load_n(&NvwalCtl->offered, __ATOMIC_SEQ_CST) > NvwalRingDrained(&NvwalServerRing);

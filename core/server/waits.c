@@ -64,7 +64,7 @@ NvwalPollForStandby(bool first)
 {
 	static NvwalPace pace;
 
-	if (first && NvwalFlushConcernsSenders())
+	if (first && NvwalSendsWithoutDisk())
 		(void) NvwalPollAs(WAIT_EVENT_SYNC_REP, &pace, is_released, NULL);
 }
 

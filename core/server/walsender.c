@@ -183,7 +183,7 @@ NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
 	if (MyWalSnd->sync_standby_priority == 0)
 		return has_sent && NvwalNapAs(WAIT_EVENT_WAL_SENDER_MAIN, &for_wal);
 
-	if (!NvwalFlushConcernsSenders())
+	if (!NvwalSendsWithoutDisk())
 		return false;
 
 	/* A near standby's reply may be worth polling for although the next commit is not. */
