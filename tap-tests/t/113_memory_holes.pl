@@ -1,11 +1,10 @@
-# A power cut in a drain keeps some of its blocks and not others.  refill and rejoin mend what is left.
+# A power cut in a drain keeps some of its blocks and not others.  refill and replay mend what is left.
 
 use v5.36;
 use warnings FATAL => 'all';
 
 use Nvwal::Test::AtRisk qw(memory_cluster require_standbys reboot rows next_record make_hole);
 use Nvwal::Test::Refill qw(from refill);
-use Nvwal::Test::Rejoin qw(rejoin);
 use Test::More;
 
 my ($primary, $standby, $holed) = memory_cluster(qw(primary standby holed));
@@ -37,14 +36,10 @@ is($result->{error}{message}, undef, 'refill fills one hole, in a page that has 
 $primary->start;
 is(rows($primary), $rows, 'and the primary has what the standby had');
 
-# The stream fills this one's hole, and replay then runs on through its own WAL, past the fork.
+# The stream fills this one's hole, and its own WAL then runs on past the fork.
 $holed->start;
 $primary->sql('SET synchronous_commit = local; INSERT INTO t VALUES (2), (3)');
 $holed->wait_until("count(*) > $rows FROM t");
-$holed->stop;
-ok(rejoin($holed, $primary)->{rewind}, 'a standby that had sound records after a hole is rewound');
-$holed->start;
-$holed->catch_up_with($primary);
-is(rows($holed), rows($primary), 'and follows');
+is(rows($holed), rows($primary), 'a standby with sound records after a hole leaves them at the fork');
 
 done_testing();

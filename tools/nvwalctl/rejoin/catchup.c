@@ -7,13 +7,10 @@
  */
 #include "postgres_fe.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "common/logging.h"
-#include "core/ring/files.h"
-#include "tools/nvwalctl/output.h"
 #include "tools/nvwalctl/rejoin/rejoin.h"
 #include "tools/nvwalctl/steps.h"
 
@@ -144,37 +141,6 @@ SecureWalToCatchUp(const Directory *directory, const Fork *fork, XLogRecPtr slot
 }
 
 /*
- * A power cut in a drain can leave sound records after the hole at which the WAL ends.
- * Once the stream has filled the hole, replay would go on through them, past the fork.
- */
-static void
-erase_beyond_fork(const Directory *directory, const Fork *fork, const char *name)
-{
-	int size = fork->own->segment_size;
-	int offset = (int) XLogSegmentOffset(fork->point, size);
-	char *path = PathIn(directory->wal_path, name);
-	TimeLineID timeline;
-	XLogSegNo segno;
-	NvwalError err;
-	int fd;
-
-	XLogFromFileName(name, &timeline, &segno, size);
-	if (timeline != NewestTimeline(&fork->own->history) || segno < fork->point / size)
-		return;
-	if (segno * size >= fork->point)
-	{
-		RemovePath(path);
-		return;
-	}
-	fd = open(path, O_WRONLY);
-	Must(fd >= 0, "open file", path);
-	if (!NvwalWriteFile(fd, path, NULL, size - offset, offset, &err) ||
-		!NvwalSyncFile(fd, path, &err))
-		Fail(&err);
-	close(fd);
-}
-
-/*
  * For a server that needs no rewind.  It has no record of any timeline beyond its
  * own, but it would try to follow the newest that it has a history file of.
  */
@@ -188,8 +154,6 @@ AdoptPrimaryHistory(const Directory *directory, const Fork *fork)
 		if ((IsTLHistoryFileName(name->val) || IsXLogFileName(name->val)) &&
 			strtoul(pnstrdup(name->val, 8), NULL, 16) > NewestTimeline(&fork->own->history))
 			RemovePath(PathIn(directory->wal_path, name->val));
-		else if (IsXLogFileName(name->val) && !XLogRecPtrIsInvalid(fork->point))
-			erase_beyond_fork(directory, fork, name->val);
 	}
 	SyncFolder(directory->wal_path);
 
