@@ -39,10 +39,10 @@ $primary->signal(CONT => $sender);
 
 sub batches { return $primary->connection('send')->{rdma_batches}; }
 
+my $batches = batches();
 $standby->catch_up_with($primary);
 $beta->output([ 'fsfreeze', '--freeze', $beta->disk ], root => 1);
 my $frozen_at = $primary->sql('SELECT pg_current_wal_insert_lsn()');
-my $batches = batches();
 
 my $to_disk = $primary->start_sql("SET synchronous_commit = 'on'; INSERT INTO small VALUES (0)");
 $primary->wait_until("count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'");

@@ -55,6 +55,7 @@ $primary->wait_until("restart_lsn >= '$sent' FROM pg_replication_slots");
 $primary->sql("SELECT pg_copy_physical_replication_slot('standby', 'copy')");
 ringless_is($primary, $COUNT, 2, 'a slot');
 
+my $writer = $primary->stop_background_writer;
 for my $case ([ COMMIT => 3 ], [ ROLLBACK => 3 ])
 {
 	replicate("BEGIN; INSERT INTO t VALUES (3); PREPARE TRANSACTION 'p'");
@@ -64,6 +65,7 @@ for my $case ([ COMMIT => 3 ], [ ROLLBACK => 3 ])
 		  . "(SELECT redo_lsn FROM pg_control_checkpoint()) >= '" . $primary->lsn('flush') . "' FROM t",
 		"$case->[1]|0|t", "a replayed $case->[0] PREPARED");
 }
+kill CONT => $writer;
 
 # Without checksums, a page that is marked all-visible keeps its LSN.
 $primary->sql('CREATE TABLE visible (n int); CREATE TABLE other (n int)');

@@ -18,6 +18,7 @@ use Test::More;
 
 my $primary = small_primary('primary', nvwal_size => '16MB', synchronous_standby_names => 'lz4',
 	synchronous_commit => 'local');
+$primary->stop_background_writer;
 my $lz4 = Nvwal::Test::Receiver->new('lz4')->start($primary, '--compress=lz4');
 my $plain = Nvwal::Test::Receiver->new('plain')->start($primary);
 $_->catch_up_with($primary) for $lz4, $plain;

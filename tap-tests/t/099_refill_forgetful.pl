@@ -12,6 +12,7 @@ use Test::More;
 
 my $primary = small_primary('primary', nvwal_size => '16MB', synchronous_standby_names => 'ANY 1 (swept, forgetful)',
 	synchronous_commit => 'local');
+$primary->stop_background_writer;
 my ($swept, $forgetful) = map { Nvwal::Test::Receiver->new($_)->start($primary) } qw(swept forgetful);
 my $forgotten = $forgetful->folder . '/nvwal_forgotten';
 

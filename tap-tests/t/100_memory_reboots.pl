@@ -118,8 +118,7 @@ sub wait_until_unexposed ($node)
 	my ($primary, $standby) = pair('c');
 
 	# Nothing is written after this reboot, not even the record of running transactions.
-	my $writer = $primary->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
-	kill STOP => $writer;
+	my $writer = $primary->stop_background_writer;
 	wait_until('the standby is exposed', sub { $primary->sql("SELECT pg_logical_emit_message(true, '', '')"); $standby->is_exposed });
 	$standby->catch_up_with($primary);
 	$standby->lose_memory;

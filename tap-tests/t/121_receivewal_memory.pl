@@ -61,6 +61,8 @@ my $faults = start_replica('10 s');
 like($replica->output, qr/using ring .* \(memory, 2 MB\)/, 'it makes the ring, and its folder');
 repeats_promptly('on', '', 'commits at "on" do not wait for the drain interval');
 
+wait_until('both are exposed',
+	sub { $primary->sql("SELECT pg_logical_emit_message(true, 'a', 'b')"); $primary->is_exposed && $replica->is_exposed });
 $faults->on('sync_hangs');
 my $commit = $primary->sql("SELECT pg_logical_emit_message(true, 'a', 'b')");
 is(sender("write_lsn > '$commit', flush_lsn < '$commit'"), 't|t', 'one at remote_write waits for no disk');

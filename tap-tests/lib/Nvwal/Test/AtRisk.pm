@@ -78,10 +78,11 @@ sub _is_at_risk ($node, $token)
 	my $status = ctl('status', -D => $node->data_dir);
 
 	return $status->{exposed} && $status->{at_risk_bytes}
+	  && index(slurp_file($status->{ring_path}), $token) >= 0
 	  && !grep { index(slurp_file($_), $token) >= 0 } glob $node->data_dir . '/pg_wal/0*';
 }
 
-# Commit, and stop these nodes' processes while none has that commit in
+# Commit, and stop these nodes' processes while each has that commit in its ring, and not in
 # pg_wal.  Returns how many rows were acknowledged.
 sub freeze_at_risk ($primary, @standbys)
 {

@@ -110,6 +110,17 @@ sub corruption ($self, @options)
 	return $output;
 }
 
+# Stop the background writer, which adds WAL of its own every 15 seconds.  Returns its pid.
+sub stop_background_writer ($self)
+{
+	my $from = "FROM pg_stat_activity WHERE backend_type = 'background writer'";
+
+	$self->wait_until("count(*) = 1 $from");
+	my $writer = $self->sql("SELECT pid $from");
+	kill STOP => $writer;
+	return $writer;
+}
+
 sub children_of ($pid)
 {
 	return split ' ', slurp_file("/proc/$pid/task/$pid/children");
