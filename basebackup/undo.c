@@ -139,7 +139,8 @@ undo_ring(const Entry *entry)
 
 	pg_log_info("removing ring \"%s\"", entry->name);
 	if (entry->kind == NVWAL_UNDO_RING)
-		ok = ring.medium.length == 0 || NvwalRingDiscard(&ring, &err);
+		ok = ring.medium.length == 0 ||
+			(NvwalMediumLockDevice(&ring.medium, &err) && NvwalRingDiscard(&ring, &err));
 	else if (unlink(entry->name) != 0)
 		ok = NvwalFail(&err, NVWAL_ERROR_SYSTEM, "could not remove ring \"%s\": %m", entry->name);
 	if (!ok)

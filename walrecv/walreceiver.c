@@ -89,7 +89,7 @@ NvwalReceiverStore(const char *data, Size length, XLogRecPtr start)
 		NvwalDrainerNudge(position, position + stored);
 		position += stored;
 	}
-	if (unlikely(NvwalRingIsMissing()))
+	if (unlikely(NvwalRingIsUnsafe()))
 		NvwalDrainWAL(end);
 	return end;
 }
@@ -141,8 +141,9 @@ open_channel(NvwalError *err)
 {
 	GetPGconn get_pgconn;
 
-	if (NvwalRingIsMissing())
-		return NvwalFail(err, NVWAL_ERROR_REFUSED, "a deleted ring cannot be written over RDMA");
+	if (NvwalRingIsUnsafe())
+		return NvwalFail(err, NVWAL_ERROR_REFUSED, "a %s ring cannot be written over RDMA",
+						 NvwalRingIsMissing() ? "deleted" : "failed");
 	if (!NvwalEnabled)
 	{
 		NvwalFail(err, NVWAL_ERROR_CONNECTION, "WAL cannot be received over RDMA without a ring");
@@ -305,8 +306,10 @@ NvwalReceiverNext(NvwalBatch *batch, char **message, pgsocket *wait_fd)
 	if (nvwal_transport != transport_at_start)
 		ereport(FATAL, errcode(ERRCODE_ADMIN_SHUTDOWN),
 				errmsg("terminating walreceiver because nvwal_transport has changed"));
-	if (NvwalIncomingHasChannel(&incoming) && NvwalRingIsMissing())
-		ereport(FATAL, errmsg("terminating walreceiver because its ring has been deleted"));
+	if (NvwalIncomingHasChannel(&incoming) && NvwalRingIsUnsafe())
+		ereport(FATAL,
+				errmsg("terminating walreceiver because its ring has %s",
+					   NvwalRingIsMissing() ? "been deleted" : "failed"));
 	notice_catching_up();
 
 	result = NvwalIncomingPoll(&incoming, batch);

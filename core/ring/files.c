@@ -12,10 +12,6 @@
 #include "common/file_utils.h"
 #include "core/ring/files.h"
 
-/* A process that was just killed keeps its lock for a moment. */
-#define LOCK_ATTEMPTS 100
-#define LOCK_RETRY_USEC 10000L
-
 /* Write "length" bytes at "offset"; zeros if "data" is NULL. */
 bool
 NvwalWriteFile(int fd, const char *path, const void *data, size_t length, off_t offset,
@@ -117,9 +113,9 @@ NvwalLockFile(int fd)
 {
 	for (int attempt = 1; flock(fd, LOCK_EX | LOCK_NB) != 0; attempt++)
 	{
-		if (errno != EWOULDBLOCK || attempt == LOCK_ATTEMPTS)
+		if (errno != EWOULDBLOCK || attempt == NVWAL_LOCK_ATTEMPTS)
 			return false;
-		pg_usleep(LOCK_RETRY_USEC);
+		pg_usleep(NVWAL_LOCK_RETRY_USEC);
 	}
 	return true;
 }

@@ -11,6 +11,10 @@
 
 #include "core/ring/error.h"
 
+/* A process that was just killed keeps its lock for a moment. */
+#define NVWAL_LOCK_ATTEMPTS 100
+#define NVWAL_LOCK_RETRY_USEC 10000L
+
 extern bool NvwalWriteFile(int fd, const char *path, const void *data, size_t length, off_t offset,
 						   NvwalError *err);
 extern bool NvwalSyncFile(int fd, const char *path, NvwalError *err);

@@ -4,6 +4,7 @@
  *
  *	  offset	  contents
  *	  0			  magic number and format version
+ *	  2kB		  on a DAX device, a lock; it means nothing after a reboot
  *	  4kB, 8kB	  two copies of the state
  *	  12kB		  durable
  *	  16kB		  drained, and two seams
@@ -122,6 +123,13 @@ typedef struct NvwalTrouble
 	pg_crc32c crc; /* of all the above */
 } NvwalTrouble;
 
+/* See holder.c. */
+typedef struct NvwalHolder
+{
+	uint64 boot;
+	uint64 mutex[7];
+} NvwalHolder;
+
 /* See window.h. */
 typedef struct NvwalWindow
 {
@@ -137,6 +145,8 @@ typedef struct NvwalHeader
 {
 	uint64 magic;
 	uint32 version;
+
+	NvwalHolder holder pg_attribute_aligned(NVWAL_HEADER_PAGE / 2);
 
 	struct
 	{

@@ -34,19 +34,24 @@ bool
 NvwalRingFormat(NvwalRing *ring, uint64 capacity, NvwalError *err)
 {
 	size_t length = NVWAL_HEADER_SIZE + capacity;
+	NvwalHeader *header;
 	char *rest;
 
 	/* Grow first and shrink last, so that a lack of room changes nothing. */
-	if (!NvwalMediumResize(&ring->medium, Max(length, ring->medium.length), err) ||
+	if (!NvwalMediumLockDevice(&ring->medium, err) ||
+		!NvwalMediumResize(&ring->medium, Max(length, ring->medium.length), err) ||
 		!NvwalRingDiscard(ring, err) || !NvwalMediumResize(&ring->medium, length, err))
 		return false;
 
 	memset(ring->shared, 0, sizeof(*ring->shared));
 	ring->shared->state.capacity = ring->capacity = capacity;
 
-	rest = ring->medium.base + sizeof(uint64);
-	memset(rest, 0, NVWAL_HEADER_SIZE - sizeof(uint64));
-	NvwalRingHeader(ring)->version = NVWAL_FORMAT_VERSION;
+	/* All but the magic number and the lock */
+	header = NvwalRingHeader(ring);
+	rest = (char *) (&header->holder + 1);
+	memset(&header->version, 0, (char *) &header->holder - (char *) &header->version);
+	memset(rest, 0, ring->medium.base + NVWAL_HEADER_SIZE - rest);
+	header->version = NVWAL_FORMAT_VERSION;
 
 	/*
 	 * The version, and the end of any older state, must precede the seal.  The

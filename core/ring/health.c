@@ -17,7 +17,8 @@
 static bool
 has_hardware(const NvwalMedium *medium)
 {
-	return medium->kind != NVWAL_MEDIUM_EMULATED && medium->kind != NVWAL_MEDIUM_MEMORY;
+	return medium->platform.has_region ||
+		(medium->kind != NVWAL_MEDIUM_EMULATED && medium->kind != NVWAL_MEDIUM_MEMORY);
 }
 
 NvwalShutdowns
@@ -42,7 +43,8 @@ NvwalCheckShutdowns(const NvwalRing *ring, NvwalError *err)
 	NvwalShutdowns now = NvwalCountShutdowns(&ring->medium);
 
 	/* Another device's count means nothing: the ring has been copied to it. */
-	if (now.device != then->device || now.count == then->count)
+	if ((now.device != then->device || now.count == then->count) &&
+		!NvwalMediumPlatform(&ring->medium).lost_flushes)
 		return true;
 
 	NvwalFail(err, NVWAL_ERROR_DAMAGED, "persistent memory of ring \"%s\" had an unsafe shutdown",

@@ -11,6 +11,9 @@
 #include "core/ring/records.h"
 #include "utils/memutils.h"
 
+#define BLANK_FRONT (NVWAL_HEADER_SIZE + NVWAL_DEFAULT_SIZE_MB * NVWAL_MB)
+#define BLANK_SAMPLES 4096
+
 static bool
 damaged(const NvwalRing *ring, const char *problem, NvwalError *err)
 {
@@ -137,15 +140,62 @@ load_header(NvwalRing *ring, NvwalError *err)
 	return NvwalPersist(&ring->medium, header, sizeof(*header), err);
 }
 
+/* A device may have terabytes, so beyond a ring of the default size it is only sampled. */
+static bool
+is_blank(const NvwalMedium *medium)
+{
+	size_t front = medium->is_device ? Min(medium->length, BLANK_FRONT) : medium->length;
+	size_t step = Max((medium->length - front) / BLANK_SAMPLES, NVWAL_HEADER_PAGE);
+
+	for (size_t end = medium->length; end > front; end -= Min(step, end))
+	{
+		if (!pg_memory_is_all_zeros(medium->base + end - NVWAL_HEADER_PAGE, NVWAL_HEADER_PAGE))
+			return false;
+	}
+	return pg_memory_is_all_zeros(medium->base, front);
+}
+
+static uint64
+magic_of(const NvwalRing *ring)
+{
+	return ring->medium.length >= sizeof(uint64) ? NvwalRingHeader(ring)->magic : 0;
+}
+
+/* A blank device that is to get a ring becomes an unfinished one, as a missing file is created. */
+static bool
+reserve_device(const NvwalRing *ring, NvwalError *err)
+{
+	const NvwalMedium *medium = &ring->medium;
+	uint64 *magic = &NvwalRingHeader(ring)->magic;
+	uint64 blank = 0;
+
+	if (!medium->is_device ||
+		(medium->flags & (NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE)) != NVWAL_OPEN_CREATE)
+		return true;
+	__atomic_compare_exchange_n(magic, &blank, NVWAL_MAGIC_UNFINISHED, false, __ATOMIC_SEQ_CST,
+								__ATOMIC_SEQ_CST);
+
+	/* This must be durable before the lock is, which alone would pass for someone's data. */
+	return NvwalPersist(medium, magic, sizeof(*magic), err);
+}
+
+static bool
+has_place_for_lock(const NvwalRing *ring)
+{
+	return ring->medium.is_device &&
+		(magic_of(ring) == NVWAL_MAGIC_UNFINISHED ||
+		 (magic_of(ring) == NVWAL_MAGIC && NvwalRingHeader(ring)->version == NVWAL_FORMAT_VERSION));
+}
+
 /*
  * Read the header of the medium that "ring" has open into ring->shared,
- * changing nothing on the medium.  *found is false if the medium is free for
- * NvwalRingFormat(): all zeros, or an unfinished ring.
+ * changing nothing on the medium but to lock a device.  *found is false if the medium
+ * is free for NvwalRingFormat(): all zeros, or an unfinished ring.
  */
 bool
 NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 {
-	const NvwalMedium *medium = &ring->medium;
+	NvwalMedium *medium = &ring->medium;
 	uint64 magic;
 
 	memset(ring->shared, 0, sizeof(*ring->shared));
@@ -154,16 +204,21 @@ NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 	*found = false;
 	if (!NvwalCheckHeaderBlocks(medium, err))
 		return false;
+	if (medium->length == 0)
+		return true;
+	if (magic_of(ring) == 0 &&
+		!(NvwalCheckFreeBlocks(medium, medium->length, err) &&
+		  (is_blank(medium) || not_a_ring(ring, err)) && reserve_device(ring, err)))
+		return false;
 
-	magic = medium->length >= sizeof(magic) ? NvwalRingHeader(ring)->magic : 0;
+	/* Whoever held the lock may have changed the magic number. */
+	if (has_place_for_lock(ring) && !NvwalMediumLockDevice(medium, err))
+		return false;
+	magic = magic_of(ring);
 	*found = magic == NVWAL_MAGIC;
 	if (*found)
 		return load_header(ring, err);
-	if (magic == NVWAL_MAGIC_UNFINISHED || medium->length == 0)
-		return true;
-	if (magic == 0 && !NvwalCheckFreeBlocks(medium, medium->length, err))
-		return false;
-	return pg_memory_is_all_zeros(medium->base, medium->length) || not_a_ring(ring, err);
+	return magic == 0 || magic == NVWAL_MAGIC_UNFINISHED || not_a_ring(ring, err);
 }
 
 /*

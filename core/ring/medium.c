@@ -18,6 +18,7 @@
 #include "common/file_perm.h"
 #include "common/file_utils.h"
 #include "core/ring/files.h"
+#include "core/ring/holder.h"
 #include "core/ring/persist.h"
 
 #define MEMORY_HINT "Name a file on a tmpfs, such as /dev/shm; \"findmnt -t tmpfs\" lists them."
@@ -92,7 +93,11 @@ open_path(NvwalMedium *medium, int how, NvwalError *err)
 		return true;
 
 	NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not open ring \"%s\": %m", medium->path);
-	if (err->errnum == EACCES || err->errnum == EPERM || err->errnum == EROFS)
+	if (err->errnum == EROFS)
+		NvwalHint(
+			err,
+			"Mount its file system for writing.  Persistent memory is read-only if a module has failed; see \"ndctl list --dimms --health\".");
+	else if (err->errnum == EACCES || err->errnum == EPERM)
 		NvwalHint(err, "Let the server's user write to it, or to its directory if it is new.");
 	else if (err->errnum == EISDIR)
 		NvwalHint(err, "Name a file in that directory, or a DAX device.");
@@ -138,6 +143,24 @@ check_memory(const NvwalMedium *medium, const struct statx *st, NvwalError *err)
 					 "Choose another path, in a folder that only the server's user can write.");
 }
 
+/* Refuse memory that was known, when it was opened, not to survive a power cut. */
+bool
+NvwalMediumCheckSaved(const NvwalMedium *medium, NvwalError *err)
+{
+	const NvwalPlatform *platform = &medium->platform;
+
+	if (platform->persistence != NVWAL_PERSISTENCE_FAILED)
+		return true;
+	NvwalFail(err, NVWAL_ERROR_REFUSED, "ring \"%s\" would not survive a power cut: %s",
+			  medium->path, platform->reason);
+	if (platform->lost_flushes)
+		return NvwalHint(err, NVWAL_LOSS_HINT "  %s", platform->remedy);
+	return NvwalHint(
+		err, "%s%s",
+		platform->has_region ? "If a crash has left WAL there, run \"nvwalctl drain\".  " : "",
+		platform->remedy);
+}
+
 /* Find out what we have opened, and refuse what cannot hold a ring. */
 static bool
 identify(NvwalMedium *medium, int flags, NvwalError *err)
@@ -173,7 +196,14 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 						 "data in ordinary memory, use %s.",
 						 NVWAL_EMULATE_SWITCH, NVWAL_MEMORY_SWITCH);
 	}
-	return true;
+
+	/*
+	 * Memory that is not saved may still hold WAL to drain, or serve for a trial.  But
+	 * a device without a region has never held a ring, since libpmem2 crashes on it.
+	 */
+	medium->platform = NvwalAskPlatform(medium->fd);
+	return (medium->platform.has_region && (flags & (NVWAL_OPEN_EMULATE | NVWAL_OPEN_VOLATILE))) ||
+		NvwalMediumCheckSaved(medium, err);
 }
 
 /* For a medium that we have not locked.  A server that starts just now waits this out. */
@@ -183,15 +213,12 @@ NvwalMediumIsHeld(const NvwalMedium *medium)
 	if (flock(medium->fd, LOCK_SH | LOCK_NB) != 0)
 		return errno == EWOULDBLOCK;
 	flock(medium->fd, LOCK_UN);
-	return false;
+	return medium->holder != NULL && NvwalHolderExists(medium->holder);
 }
 
-/* Children inherit the lock, so it lasts as long as any of them might write. */
 static bool
-lock(NvwalMedium *medium, int flags, NvwalError *err)
+could_not_lock(NvwalMedium *medium, NvwalError *err)
 {
-	if ((flags & NVWAL_OPEN_REHEARSE) ? !NvwalMediumIsHeld(medium) : NvwalLockFile(medium->fd))
-		return true;
 	if (errno != EWOULDBLOCK)
 		return NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not lock ring \"%s\": %m", medium->path);
 
@@ -201,12 +228,48 @@ lock(NvwalMedium *medium, int flags, NvwalError *err)
 	err->errnum = EWOULDBLOCK;
 	return NvwalHint(err,
 					 "Each server needs a ring of its own.  Choose another path, or stop "
-					 "the process that \"fuser -v\" shows for this one.");
+					 "the process that \"fuser -v\" shows for this one.%s",
+					 medium->holder != NULL
+						 ? "  It has opened the device by another node, as in a container."
+						 : "");
+}
+
+/* Children inherit the lock, so it lasts as long as any of them might write. */
+static bool
+lock(NvwalMedium *medium, int flags, NvwalError *err)
+{
+	return ((flags & NVWAL_OPEN_REHEARSE) ? !NvwalMediumIsHeld(medium)
+										  : NvwalLockFile(medium->fd)) ||
+		could_not_lock(medium, err);
+}
+
+/*
+ * Lock a device against those who have it by another node.  That writes to it, so
+ * the caller has seen that its header is ours, and has no bad block.
+ */
+bool
+NvwalMediumLockDevice(NvwalMedium *medium, NvwalError *err)
+{
+	if (!medium->is_device || medium->held_by != 0)
+		return true;
+	medium->holder = &((NvwalHeader *) medium->base)->holder;
+	if (medium->flags & NVWAL_OPEN_PEEK)
+		return true;
+	if (medium->flags & NVWAL_OPEN_REHEARSE)
+		return !NvwalHolderExists(medium->holder) || could_not_lock(medium, err);
+	if (!NvwalHolderTake(medium->holder))
+		return could_not_lock(medium, err);
+	medium->held_by = getpid();
+	return true;
 }
 
 static void
 unmap(NvwalMedium *medium)
 {
+	if (medium->held_by == getpid())
+		NvwalHolderRelease(medium->holder);
+	medium->held_by = 0;
+	medium->holder = NULL;
 	if (medium->base != NULL)
 		NvwalPmem.unmap(medium->base, medium->length);
 	medium->base = NULL;
@@ -226,7 +289,9 @@ map(NvwalMedium *medium, NvwalError *err)
 	if (medium->base == NULL)
 		return false;
 
-	if (medium->is_device)
+	if (medium->emulate && medium->platform.persistence == NVWAL_PERSISTENCE_FAILED)
+		medium->kind = NVWAL_MEDIUM_EMULATED;
+	else if (medium->is_device)
 		medium->kind = NVWAL_MEDIUM_DEVDAX;
 	else if (medium->memory)
 		medium->kind = NVWAL_MEDIUM_MEMORY;
@@ -246,6 +311,7 @@ NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *er
 {
 	memset(medium, 0, sizeof(*medium));
 	medium->fd = -1;
+	medium->flags = flags;
 	medium->emulate = (flags & NVWAL_OPEN_EMULATE) != 0;
 	medium->memory = (flags & NVWAL_OPEN_MEMORY) != 0;
 	if (strlcpy(medium->path, path, sizeof(medium->path)) >= sizeof(medium->path))
@@ -385,6 +451,32 @@ NvwalMediumAbandon(NvwalMedium *medium)
 		unlink(medium->path);
 	medium->created = false;
 	NvwalMediumClose(medium);
+}
+
+/*
+ * The worst that is known of its memory, from its opening or from now.  Nothing rests
+ * on the memory of an emulated ring.
+ */
+NvwalPlatform
+NvwalMediumPlatform(const NvwalMedium *medium)
+{
+	NvwalPlatform now;
+
+	if (medium->kind == NVWAL_MEDIUM_EMULATED)
+		return (NvwalPlatform){0};
+	if (!medium->platform.has_region)
+	{
+		now = medium->platform;
+		if (medium->kind == NVWAL_MEDIUM_FSDAX)
+		{
+			now.persistence = NVWAL_PERSISTENCE_UNKNOWN;
+			strlcpy(now.reason, "its file system does not say what device it is on",
+					sizeof(now.reason));
+		}
+		return now;
+	}
+	now = NvwalAskDevice(medium->fd);
+	return now.persistence > medium->platform.persistence ? now : medium->platform;
 }
 
 const char *

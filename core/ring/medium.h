@@ -7,6 +7,7 @@
 
 #include "core/ring/error.h"
 #include "core/ring/format.h"
+#include "core/ring/platform.h"
 
 /* For hints */
 #ifdef FRONTEND
@@ -32,7 +33,9 @@ typedef struct NvwalMedium
 {
 	char path[MAXPGPATH];
 	int fd; /* holds the lock; -1 when closed */
+	int flags;
 	NvwalFileId id;
+	NvwalPlatform platform; /* when it was opened */
 	bool is_device;
 	bool emulate;
 	bool memory;
@@ -43,24 +46,30 @@ typedef struct NvwalMedium
 	char *base;
 	size_t length;
 	NvwalMediumKind kind;
+
+	NvwalHolder *holder; /* a device's second lock, once its header is known to have one */
+	pid_t held_by;		 /* the process that took that through this mapping, or 0 */
 } NvwalMedium;
 
 /* Flags for NvwalMediumOpen() */
 #define NVWAL_OPEN_CREATE 0x01
 #define NVWAL_OPEN_EMULATE 0x02
 #define NVWAL_OPEN_PEEK 0x04	 /* take no lock; the caller changes nothing */
-#define NVWAL_OPEN_VOLATILE 0x08 /* let tmpfs in, as an ordinary file; for reading and draining */
+#define NVWAL_OPEN_VOLATILE 0x08 /* let in memory that is not saved; for reading and draining */
 #define NVWAL_OPEN_REHEARSE 0x10 /* fail as the real thing would, but create and lock nothing */
 #define NVWAL_OPEN_MEMORY \
 	0x20 /* insist on a memory file system, and create missing folders there */
 
 extern bool NvwalMediumOpen(NvwalMedium *medium, const char *path, int flags, NvwalError *err);
+extern bool NvwalMediumLockDevice(NvwalMedium *medium, NvwalError *err);
 extern bool NvwalMediumIsHeld(const NvwalMedium *medium);
 extern bool NvwalMediumCheckRoom(const NvwalMedium *medium, size_t length, NvwalError *err);
 extern bool NvwalMediumResize(NvwalMedium *medium, size_t length, NvwalError *err);
 extern void NvwalMediumAskForHugePages(const NvwalMedium *medium);
 extern void NvwalMediumClose(NvwalMedium *medium);
 extern void NvwalMediumAbandon(NvwalMedium *medium);
+extern bool NvwalMediumCheckSaved(const NvwalMedium *medium, NvwalError *err);
+extern NvwalPlatform NvwalMediumPlatform(const NvwalMedium *medium);
 extern const char *NvwalMediumName(const NvwalMedium *medium);
 
 #endif /* NVWAL_MEDIUM_H */

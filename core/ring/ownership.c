@@ -347,9 +347,13 @@ ring_facts(NvwalRing *ring, NvwalClaim *claim, int open_flags, NvwalError *err)
 		return err->errnum == EWOULDBLOCK ? NVWAL_FACT_HELD : NVWAL_FACT_UNUSABLE;
 	}
 	if (!NvwalRingLoad(ring, &found, err))
+	{
+		if (err->errnum == EWOULDBLOCK)
+			return NVWAL_FACT_HELD;
 		return !found ? NVWAL_FACT_UNUSABLE
 					  : NVWAL_FACT_UNREADABLE | FACT(DAMAGED, err->kind == NVWAL_ERROR_DAMAGED) |
 				FACT(INSIDE, lies_inside(ring, claim->data_directory));
+	}
 	if (!found)
 		return NVWAL_FACT_BLANK;
 

@@ -22,6 +22,11 @@
 #define SHARED(function) ((__typeof__(function) *) NvwalLibraryFunction(#function))
 #endif
 
+/* Elsewhere a fence and the atomics around it do not keep the order that we rely on. */
+#ifndef __x86_64__
+#error "nvwal runs only on x86-64"
+#endif
+
 #define READ_SIZE (16 * NVWAL_MB)
 
 /* Past the caches: nobody is about to read these bytes on this CPU. */
@@ -78,6 +83,7 @@ unmap(char *base, size_t length)
 	SHARED(pmem_unmap)(base, length);
 }
 
+/* A device without modules has a count too, which is always 0. */
 static NvwalShutdowns
 count_shutdowns(int fd)
 {
@@ -90,7 +96,7 @@ count_shutdowns(int fd)
 	if (SHARED(pmem2_source_from_fd)(&source, fd) != 0)
 		return shutdowns;
 	if (SHARED(pmem2_source_device_usc)(source, &count) == 0 &&
-		SHARED(pmem2_source_device_id)(source, modules, &length) == 0)
+		SHARED(pmem2_source_device_id)(source, modules, &length) == 0 && modules[0] != '\0')
 	{
 		shutdowns.device =
 			hash_bytes_extended((unsigned char *) modules, (int) strlen(modules), 0) | 1;

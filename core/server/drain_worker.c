@@ -62,7 +62,7 @@ NvwalDrainerRegister(void)
 		ereport(
 			LOG, errmsg("there is no background worker slot for the nvwal drainer"),
 			errdetail(
-				"Commits will wait whenever the ring is full, archiving may lag, and it will go unnoticed if the ring is deleted."),
+				"Commits will wait whenever the ring is full, archiving may lag, and it will go unnoticed if the ring is deleted or its memory fails."),
 			errhint("Raise \"max_worker_processes\"."));
 }
 

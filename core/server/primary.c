@@ -171,7 +171,7 @@ NvwalFlushWAL(XLogRecPtr upto, const char *buffers)
 	if (!NvwalDirect)
 		map_buffers_ahead(buffers, durable);
 	NvwalDrainerNudge(before, durable);
-	if (unlikely(NvwalRingIsMissing()))
+	if (unlikely(NvwalRingIsUnsafe()))
 		NvwalDrainWAL(durable);
 	return durable;
 }

@@ -24,8 +24,9 @@ typedef struct NvwalCtlData
 	pg_atomic_uint64 ring_full_waits;
 	ProcNumber drainer; /* INVALID_PROC_NUMBER if none is running */
 	pg_atomic_uint64 last_drain_time;
-	pg_atomic_uint32 missing; /* see watch.c */
-	volatile bool claiming;	  /* the startup process has the ring to itself */
+	pg_atomic_uint32 unsafe; /* NVWAL_RING_ bits; see watch.c */
+	NvwalPlatform platform;	 /* for people; only the claim and the drainer write it */
+	volatile bool claiming;	 /* the startup process has the ring to itself */
 	volatile bool stopping;
 	volatile bool was_stranded; /* replay has had to go on without WAL in the ring */
 
@@ -52,10 +53,20 @@ typedef struct NvwalCtlData
 extern PGDLLIMPORT NvwalRing NvwalServerRing;
 extern PGDLLIMPORT NvwalCtlData *NvwalCtl;
 
+#define NVWAL_RING_MISSING 0x01 /* it would not outlast a crash */
+#define NVWAL_RING_UNSAVED 0x02 /* or a power cut */
+
+/* If so, only what is drained may be acknowledged. */
+static inline bool
+NvwalRingIsUnsafe(void)
+{
+	return __atomic_load_n(&NvwalCtl->unsafe.value, __ATOMIC_SEQ_CST) != 0;
+}
+
 static inline bool
 NvwalRingIsMissing(void)
 {
-	return __atomic_load_n(&NvwalCtl->missing.value, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(&NvwalCtl->unsafe.value, __ATOMIC_SEQ_CST) & NVWAL_RING_MISSING;
 }
 
 /* primary.c */
@@ -99,6 +110,7 @@ extern void NvwalStrand(NvwalError *err);
 
 /* watch.c */
 extern void NvwalRequireIntactRing(void);
+extern void NvwalWatchPlatform(void);
 extern void NvwalWatchRing(void);
 extern void NvwalCloseChangedRing(void);
 

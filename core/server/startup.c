@@ -147,6 +147,9 @@ begin_using_ring(void)
 
 	NvwalMediumAskForHugePages(&NvwalServerRing.medium);
 	NvwalClearTrouble(&NvwalServerRing);
+
+	/* After a crash we have kept the ring open, and may already know better than to trust it. */
+	NvwalWatchPlatform();
 	if (!NvwalEnabled)
 		on_proc_exit(detach_at_exit, 0);
 	NvwalEnabled = true;
@@ -203,7 +206,7 @@ NvwalShmemInit(void)
 	memset(NvwalCtl, 0, sizeof(NvwalCtlData));
 	pg_atomic_init_u64(&NvwalCtl->ring_full_waits, 0);
 	pg_atomic_init_u64(&NvwalCtl->last_drain_time, 0);
-	pg_atomic_init_u32(&NvwalCtl->missing, false);
+	pg_atomic_init_u32(&NvwalCtl->unsafe, 0);
 	NvwalCtl->own_since = PG_UINT64_MAX;
 	NvwalCtl->drainer = INVALID_PROC_NUMBER;
 	NvwalConnectionsShmemInit();
@@ -248,6 +251,9 @@ NvwalStartup(void)
 		ereport(WARNING, errmsg("ring \"%s\" is on emulated persistent memory", medium->path),
 				errdetail("A power cut or reboot loses the ring, and with it the newest commits."),
 				errhint("Use nvwal_emulate only for trials."));
+	if (NvwalCtl->platform.persistence == NVWAL_PERSISTENCE_UNKNOWN)
+		ereport(WARNING, errmsg(NVWAL_UNKNOWN_MESSAGE, medium->path, NvwalCtl->platform.reason),
+				errhint(NVWAL_UNKNOWN_HINT));
 	if (claim.shutdowns_unread)
 		ereport(WARNING,
 				errmsg("could not read the unsafe shutdown count of ring \"%s\"", medium->path),

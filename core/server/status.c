@@ -43,7 +43,9 @@
 	COLUMN(at_risk_since, timestamptz, at_risk > 0 ? GetCurrentTimestamp() - age : 0) \
 	COLUMN(exposed, bool, NvwalCtl->marker_exposed) \
 	COLUMN(forgotten, bool, NvwalHasForgotten(XLOGDIR)) \
-	COLUMN(may_lead, bool, NvwalMayLead(XLOGDIR))
+	COLUMN(may_lead, bool, NvwalMayLead(XLOGDIR)) \
+	COLUMN(persistence, text, NvwalPersistenceName(&platform)) \
+	COLUMN(persistence_reason, text, platform.reason)
 
 #define CONNECTION_COLUMNS(COLUMN) \
 	COLUMN(pid, int4, connection->pid) \
@@ -134,6 +136,7 @@ append_ring(StringInfo json)
 	XLogRecPtr drained = NvwalRingDrained(ring);
 	XLogRecPtr durable = NvwalRingDurable(ring);
 	NvwalTrouble trouble = NvwalReadTrouble(ring);
+	NvwalPlatform platform = NvwalCtl->platform;
 	int64 age;
 	uint64 at_risk = NvwalWindowSize(ring, &age);
 

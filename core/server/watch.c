@@ -1,9 +1,11 @@
 /*
  * watch.c
- *	  Noticing that someone has deleted, truncated or overwritten the ring.
+ *	  Noticing that someone has deleted, truncated or overwritten the ring, or that
+ *	  its memory has failed.
  *
- * A deleted ring stays mapped, and works, but would not outlast a crash.  The
- * server then acknowledges only what it has drained, as if it had no ring.
+ * A deleted ring stays mapped, and works, but would not outlast a crash; nor would
+ * a failed one outlast a power cut.  The server then acknowledges only what it has
+ * drained, as if it had no ring.
  */
 #include "postgres.h"
 
@@ -66,6 +68,29 @@ NvwalRequireIntactRing(void)
 }
 
 /*
+ * A failed ring keeps its marker, unlike a deleted one: it is still there after a
+ * crash, and in use, and would be refused to a directory that did not need it.
+ */
+void
+NvwalWatchPlatform(void)
+{
+	NvwalPlatform now;
+
+	if (NvwalCtl->platform.persistence == NVWAL_PERSISTENCE_FAILED)
+		return;
+	now = NvwalMediumPlatform(&NvwalServerRing.medium);
+	NvwalCtl->platform = now;
+	if (now.persistence != NVWAL_PERSISTENCE_FAILED)
+		return;
+	pg_atomic_fetch_or_u32(&NvwalCtl->unsafe, NVWAL_RING_UNSAVED);
+	ereport(WARNING,
+			errmsg("ring \"%s\" would no longer survive a power cut: %s",
+				   NvwalServerRing.medium.path, now.reason),
+			errdetail("From now on, commits wait for pg_wal.  The next start will be refused."),
+			errhint("%s", now.remedy));
+}
+
+/*
  * For the drainer, about once a second.
  *
  * 1. Set the flag.  Writers look at it after they have raised durable.
@@ -82,9 +107,10 @@ NvwalWatchRing(void)
 	NvwalRequireIntactRing();
 	LWLockRelease(NvwalDrainLock);
 
+	NvwalWatchPlatform();
 	if (!NvwalRingIsMissing() && is_deleted())
 	{
-		pg_atomic_write_membarrier_u32(&NvwalCtl->missing, true);
+		pg_atomic_fetch_or_u32(&NvwalCtl->unsafe, NVWAL_RING_MISSING);
 		ereport(
 			WARNING,
 			errmsg("ring \"%s\" has been deleted or replaced", NvwalServerRing.medium.path),

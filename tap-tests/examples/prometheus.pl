@@ -10,6 +10,7 @@ use Nvwal::Lab::Local;
 use Nvwal::Wait qw(wait_until);
 use Nvwal::Test::AtRisk qw(memory_cluster require_standbys freeze_at_risk thaw reboot);
 use Nvwal::Test::Node;
+use Nvwal::Test::Sysfs;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -68,7 +69,7 @@ sub alerts_are ($metrics, $minutes, $waits, $expected, $name)
 }
 
 command_like([ qw(promtool check rules), "$EXAMPLE/alerts.yml" ],
-	qr/11 rules found/, 'the alerts are valid');
+	qr/12 rules found/, 'the alerts are valid');
 
 my $primary = Nvwal::Test::Node->primary(
 	'primary', Nvwal::Test::Node::no_drainer(),
@@ -161,6 +162,17 @@ $primary->wait_until('missing FROM pg_stat_nvwal');
 alerts_are($scrape_primary->(), 1, 0, ['NvwalRingMissing'], 'a deleted ring raises one at once');
 restart_primary();
 alerts_are($scrape_primary->(), 30, 0, [], 'until a restart makes a new one');
+
+{
+	my $sysfs = Nvwal::Test::Sysfs->new;
+	my %environment = $sysfs->environment;
+
+	local @ENV{ keys %environment } = values %environment;
+	restart_primary();
+	$sysfs->is('region0/read_only' => 1);
+	$primary->wait_until("persistence = 'failed' FROM pg_stat_nvwal");
+	alerts_are($scrape_primary->(), 1, 0, ['NvwalRingFailed'], 'a failed module raises one at once too');
+}
 
 restart_primary(nvwal_path => '');
 alerts_are($scrape_file->(), 30, 0, ['NvwalNoRing'], 'a server without a ring raises only that alert');

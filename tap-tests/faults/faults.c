@@ -9,16 +9,21 @@
  *	  sync_fails	fdatasync of those files fails with EIO
  *	  sync_hangs	it does not return
  *	  shutdowns		holds the unsafe shutdown count that libpmem2 reports
+ *	  no_module		it reports that count for a device without modules
  *	  listed		holds the offset of a block on the bad-block list
  *	  poisoned		holds the offset of a bad block that is on no list
+ *	  device		a link to the folder of a made-up sysfs that stands for any block device
+ *	  cpuinfo		stands for /proc/cpuinfo
  *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
  *	  heavy_sleeper	replay's sleeps have no time-out
  */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libpmem2.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,10 +138,42 @@ epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 	return REAL(epoll_wait)(epfd, events, maxevents, timeout);
 }
 
+/* The fault's file if the fault is on, or else "real".  "path" has room for it. */
+static const char *
+stand_in(const char *name, const char *real, char *path)
+{
+	snprintf(path, PATH_MAX, "%s/%s", getenv("NVWAL_FAULTS"), name);
+	return access(path, F_OK) == 0 ? path : real;
+}
+
+char *
+realpath(const char *restrict name, char *restrict resolved)
+{
+	char path[PATH_MAX];
+	bool is_device = strncmp(name, "/sys/dev/block/", strlen("/sys/dev/block/")) == 0;
+
+	return REAL(realpath)(is_device ? stand_in("device", name, path) : name, resolved);
+}
+
+int
+open(const char *file, int oflag, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	mode_t mode;
+
+	va_start(args, oflag);
+	mode = (oflag & O_CREAT) ? va_arg(args, mode_t) : 0;
+	va_end(args);
+	return openat(AT_FDCWD,
+				  strcmp(file, "/proc/cpuinfo") == 0 ? stand_in("cpuinfo", file, path) : file,
+				  oflag, mode);
+}
+
 int
 pmem2_source_device_id(const struct pmem2_source *src, char *id, size_t *len)
 {
-	snprintf(id, *len, "simulated module");
+	snprintf(id, *len, "%s", fault("no_module") < 0 ? "simulated module" : "");
 	return 0;
 }
 

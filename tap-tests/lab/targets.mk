@@ -5,7 +5,7 @@ LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils e2fsprogs iproute2 ndctl \
 	ibverbs-providers perl
 LAB_PARTS := $(BUILD)/lab-parts
 LAB_TESTS ?= $(sort $(wildcard tap-tests/lab/*.pl))
-LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,010 011 012 014 015 022 030))
+LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,006 010 011 012 014 015 022 030))
 
 # Real machines serve one test at a time.
 LAB_JOBS ?= $(if $(filter 1,$(JOBS)),1,2)
@@ -34,5 +34,5 @@ check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... pi
 	@$(NVWAL_MAKE) programs/visitor
 	@$(UNPRIVILEGED) check-lab $(LAB_PROVE) $(LAB_TESTS)
 
-check-lab-core: ## Run the most important of them: direct write, streaming, switchover, slots, memory rings, promotion and secrets
+check-lab-core: ## Run the most important of them: media, direct write, streaming, switchover, slots, memory rings, promotion and secrets
 	@$(MAKE) check-lab LAB_TESTS="$(LAB_CORE)"

@@ -13,7 +13,7 @@ programs/powercut/preload.so: $(call objects,interposer,$(SOURCES_interposer))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) -lpgcommon_shlib -lpgport_shlib -lm
 
-RING := $(filter-out %/persist.c,$(call sources,core/ring/*.c)) $(RDMA_ENDS)
+RING := $(filter-out %/persist.c %/platform.c %/holder.c,$(call sources,core/ring/*.c)) $(RDMA_ENDS)
 EXPLORER := $(call objects,miniature,$(SOURCES_miniature) $(POWERCUT)/tear.c tap-tests/unit/tap.c $(FABRIC))
 -include $(patsubst %.o,%.d,$(call objects,miniature,$(RING)) $(EXPLORER))
 

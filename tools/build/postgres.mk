@@ -21,6 +21,8 @@ NVWAL_MAKE = $(PG_MAKE) -C $(OBJ)/nvwal -f $(ROOT)/tools/build/nvwal.mk NVWAL_RO
 .PHONY: packages headers stock patches
 
 packages:
+	@[ "$$(uname -m)" = x86_64 ] || { echo "nvwal runs only on x86-64, and this is $$(uname -m):" \
+		"the order of its flushes has been worked out for no other CPU." >&2; exit 1; }
 	@$(NEED) $(BUILD_PACKAGES)
 
 $(TARBALL): core/postgres.pin | packages

@@ -35,6 +35,7 @@
 typedef enum Severity
 {
 	FINDING_OK,
+	FINDING_UNKNOWN, /* the platform does not say */
 	FINDING_WARNING, /* a ring works there, but less well than it might */
 	FINDING_PROBLEM,
 } Severity;
@@ -46,7 +47,7 @@ static int problems;
 pg_attribute_printf(4, 5) static void finding(const char *name, Severity severity,
 											  const char *remedy, const char *fmt, ...)
 {
-	static const char *const severities[] = {"ok", "warning", "problem"};
+	static const char *const severities[] = {"ok", "unknown", "warning", "problem"};
 	char message[2 * NVWAL_ERROR_TEXT];
 	va_list args;
 
@@ -76,16 +77,29 @@ pg_attribute_printf(4, 5) static void finding(const char *name, Severity severit
 #define HUGE_PAGE NVWAL_HEADER_SIZE
 #define EXTENTS_TO_CHECK 256
 
+/* Memory that is known not to be saved has been refused when it was opened. */
+static void
+check_persistent_memory(const NvwalMedium *medium, const char *kind)
+{
+	NvwalPlatform platform = NvwalMediumPlatform(medium);
+
+	if (platform.persistence == NVWAL_PERSISTENCE_OK)
+		finding("medium", FINDING_OK, NULL, "%s, on memory that the platform saves", kind);
+	else
+		finding("medium", FINDING_UNKNOWN, NVWAL_UNKNOWN_HINT,
+				"%s, which may not survive a power cut: %s", kind, platform.reason);
+}
+
 static void
 check_kind(const NvwalMedium *medium)
 {
 	switch (medium->kind)
 	{
 		case NVWAL_MEDIUM_DEVDAX:
-			finding("medium", FINDING_OK, NULL, "devdax: a DAX device");
+			check_persistent_memory(medium, "devdax: a DAX device");
 			break;
 		case NVWAL_MEDIUM_FSDAX:
-			finding("medium", FINDING_OK, NULL, "fsdax: a file on a DAX file system");
+			check_persistent_memory(medium, "fsdax: a file on a DAX file system");
 			break;
 		case NVWAL_MEDIUM_FILE:
 			finding("medium", FINDING_WARNING,
@@ -336,15 +350,22 @@ problem(const char *name, const NvwalError *err)
 			err->message);
 }
 
-/* An empty file cannot be mapped, but its attributes say how it would be. */
+/*
+ * An empty file cannot be mapped, but its attributes say how it would be.  Only on
+ * virtio-pmem does nothing rest on a region's memory, because msync is used there.
+ */
 static void
 identify_empty_file(NvwalMedium *medium)
 {
+	bool needs_msync =
+		medium->platform.has_region && medium->platform.persistence == NVWAL_PERSISTENCE_NONE;
 	struct statx st;
 
 	if (medium->memory)
 		medium->kind = NVWAL_MEDIUM_MEMORY;
-	else if (statx(medium->fd, "", AT_EMPTY_PATH, 0, &st) == 0 &&
+	else if (medium->platform.persistence == NVWAL_PERSISTENCE_FAILED)
+		medium->kind = NVWAL_MEDIUM_EMULATED;
+	else if (!needs_msync && statx(medium->fd, "", AT_EMPTY_PATH, 0, &st) == 0 &&
 			 (st.stx_attributes & STATX_ATTR_DAX))
 		medium->kind = NVWAL_MEDIUM_FSDAX;
 	else
@@ -462,9 +483,15 @@ check_health(const NvwalRing *ring, uint64 capacity)
 					  "Stop its server cleanly, or run \"nvwalctl drain\".  Then replace it.");
 		problem("health", &err);
 	}
+	else if (medium->platform.hides_bad_blocks)
+		finding("health", FINDING_UNKNOWN, "Run this as root too, or see \"ndctl list -M\".",
+				"only root can see whether it has bad blocks");
+	else if (NvwalCountShutdowns(medium).device != 0)
+		finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are counted");
 	else
-		finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are %s",
-				NvwalCountShutdowns(medium).device != 0 ? "counted" : "not counted");
+		finding("health", medium->platform.has_region ? FINDING_UNKNOWN : FINDING_OK,
+				"After a power cut, see \"ndctl list --dimms --health\".",
+				"no bad block is listed; unsafe shutdowns are not counted");
 }
 
 /* Returns the capacity that was checked for. */

@@ -117,6 +117,13 @@ ConfiguredForMemory(const Directory *directory)
 	return ConfiguredRing(directory) != NULL && MeansOn(setting_value(directory, "nvwal_memory"));
 }
 
+/* Or an emulated one, if its memory is not saved? */
+bool
+ConfiguredForTrial(const Directory *directory)
+{
+	return MeansOn(setting_value(directory, "nvwal_emulate"));
+}
+
 /* The marker knows of the ring that is in use, and the settings only of the next. */
 bool
 HasMemoryRing(const Directory *directory)

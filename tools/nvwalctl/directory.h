@@ -64,6 +64,7 @@ extern void RequireDataDirectory(const Directory *directory);
 extern bool MeansOn(const char *value);
 extern const char *ConfiguredRing(const Directory *directory);
 extern bool ConfiguredForMemory(const Directory *directory);
+extern bool ConfiguredForTrial(const Directory *directory);
 extern bool HasMemoryRing(const Directory *directory);
 extern const char *FindRing(const Directory *directory);
 extern bool WeOwn(const Directory *directory);

@@ -51,6 +51,9 @@ static const Verdict stopped_forbidden = {
 static const Verdict refused = {"refused", NVWALCTL_CRITICAL, "The server would refuse to start."};
 static const Verdict ring_gone = {"refused", NVWALCTL_CRITICAL,
 								  "The server is running, but its ring is gone."};
+static const Verdict ring_failed = {
+	"refused", NVWALCTL_CRITICAL,
+	"The server is running, but its ring would not survive a power cut."};
 static const Verdict drain_failing = {
 	"drain_failing", NVWALCTL_CRITICAL,
 	"The server is running, but cannot move WAL from its ring into pg_wal.  Nothing is lost.  "
@@ -126,6 +129,17 @@ ring_is_gone(const Directory *directory, Judgement *judgement)
 					: "Nothing is lost: the server has noticed, and commits wait for pg_wal.");
 	NvwalHint(&judgement->refusal,
 			  "Restart the server with a clean stop.  That saves all WAL, and makes a new ring.");
+	return true;
+}
+
+/* If the memory under a running server has failed, make that the refusal. */
+static bool
+ring_has_failed(const NvwalRing *ring, Judgement *judgement)
+{
+	if (judgement->refused || !RingIsLoaded(ring) ||
+		NvwalMediumCheckSaved(&ring->medium, &judgement->refusal))
+		return false;
+	judgement->refused = true;
 	return true;
 }
 
@@ -324,6 +338,8 @@ status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 	verdict = choose_verdict(directory, &judgement, runs, may_lead);
 	if (runs && ring_is_gone(directory, &judgement))
 		verdict = &ring_gone;
+	else if (runs && !ConfiguredForTrial(directory) && ring_has_failed(ring, &judgement))
+		verdict = &ring_failed;
 	else if (runs && !judgement.refused && judgement.says.needs_ring &&
 			 drain_is_failing(ring, &err))
 	{

@@ -97,6 +97,13 @@ RingIsDeleted(void)
 	return named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino;
 }
 
+/* Would it be refused if it were opened now?  If so, nothing more may rest on it. */
+bool
+RingHasFailed(void)
+{
+	return NvwalMediumPlatform(&ring.medium).persistence == NVWAL_PERSISTENCE_FAILED;
+}
+
 /* The claim refers to "segments". */
 static NvwalClaim
 folder_claim(const NvwalSegments *segments)
@@ -226,6 +233,13 @@ CheckNothingToDrain(void)
 static void
 announce_ring(void)
 {
+	NvwalPlatform platform = NvwalMediumPlatform(&ring.medium);
+
+	if (platform.persistence == NVWAL_PERSISTENCE_UNKNOWN)
+	{
+		pg_log_warning(NVWAL_UNKNOWN_MESSAGE, ring.medium.path, platform.reason);
+		pg_log_warning_hint(NVWAL_UNKNOWN_HINT);
+	}
 	if (ring.medium.kind == NVWAL_MEDIUM_EMULATED)
 		pg_log_warning("ring \"%s\" is emulated: acknowledged WAL does not survive a power cut",
 					   ring.medium.path);
@@ -243,7 +257,7 @@ ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 {
 	NvwalSegments segments = FolderSegments(segment_size);
 	NvwalClaim claim = folder_claim(&segments);
-	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || !ring_is_intact());
+	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || RingHasFailed() || !ring_is_intact());
 	bool first = ring.medium.fd < 0 || replace;
 	bool marked;
 	NvwalError err;

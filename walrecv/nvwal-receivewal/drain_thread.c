@@ -29,7 +29,7 @@
 
 static const NvwalRing *ring; /* NULL unless the thread is running */
 static pthread_t thread;
-static bool ring_deleted;
+static bool ring_unsafe;
 static bool idle;			 /* it has drained all of a memory ring, and is to be told of more */
 static XLogRecPtr nudged_at; /* the main thread's own */
 
@@ -44,15 +44,18 @@ static void
 look_around(void)
 {
 	NvwalError err;
+	bool deleted;
 
 	RequireIntactRing();
 	while (!TendMarker(ring, &err) || !TendForgotten(ring, &err) || !TendPartial(&err))
 		AwaitDiskOrFail(&err);
-	if (!RingIsDeleted())
+	deleted = RingIsDeleted();
+	if (!deleted && !RingHasFailed())
 		return;
-	if (!__atomic_exchange_n(&ring_deleted, true, __ATOMIC_SEQ_CST))
-		pg_log_warning("ring \"%s\" has been deleted or replaced; draining it, to make a new one",
-					   ring->medium.path);
+	if (!__atomic_exchange_n(&ring_unsafe, true, __ATOMIC_SEQ_CST))
+		pg_log_warning("ring \"%s\" %s", ring->medium.path,
+					   deleted ? "has been deleted or replaced; draining it, to make a new one"
+							   : "would no longer survive a power cut; draining it");
 	WakeMainThread();
 }
 
@@ -186,7 +189,7 @@ StartDrainer(const NvwalRing *active_ring)
 
 	ring = active_ring;
 	nudged_at = NvwalRingDurable(ring);
-	has_work = has_wal = stopping = ring_deleted = idle = false;
+	has_work = has_wal = stopping = ring_unsafe = idle = false;
 
 	/* Signals must interrupt the main thread's sleep.  A fault is the thread's own. */
 	sigfillset(&all);
@@ -235,7 +238,7 @@ AwaitRoom(void)
 bool
 DrainerWantsNewRing(void)
 {
-	return __atomic_load_n(&ring_deleted, __ATOMIC_RELAXED);
+	return __atomic_load_n(&ring_unsafe, __ATOMIC_RELAXED);
 }
 
 /* Some WAL may be left in the ring.  Harmless if there is no drainer. */

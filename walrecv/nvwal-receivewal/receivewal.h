@@ -142,6 +142,7 @@ extern const NvwalRing *ClaimRing(uint64 system_identifier, int segment_size, bo
 extern void ReleaseRing(void);
 extern void RequireIntactRing(void);
 extern bool RingIsDeleted(void);
+extern bool RingHasFailed(void);
 
 /* start.c */
 extern bool MayBePrimary(PGconn *server);

@@ -19,8 +19,8 @@ use Nvwal::Lab::Machine;
 use Nvwal::Lab::Process;
 use Nvwal::Wait qw(wait_until);
 
-# Returns a test's booted hosts, one for each name or { name, fsdax }.  They are
-# real machines if the environment describes any; see Nvwal::Lab::Machine.
+# Returns a test's booted hosts, one for each name or { name, fsdax, lookalikes }.
+# They are real machines if the environment describes any; see Nvwal::Lab::Machine.
 sub guests (@wanted)
 {
 	return emulated_guests(@wanted) if !Nvwal::Lab::Machine::are_given();

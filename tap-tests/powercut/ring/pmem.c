@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "core/ring/holder.h"
 #include "core/ring/persist.h"
 #include "tap-tests/powercut/ring/machine.h"
 
@@ -37,6 +38,37 @@ count_shutdowns(int fd)
 
 static bool
 has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
+{
+	return false;
+}
+
+NvwalPlatform
+NvwalAskDevice(int fd)
+{
+	return (NvwalPlatform){.persistence = NVWAL_PERSISTENCE_OK, .has_region = true};
+}
+
+NvwalPlatform
+NvwalAskPlatform(int fd)
+{
+	return NvwalAskDevice(fd);
+}
+
+/* As with flock(), nobody contends for the ring. */
+bool
+NvwalHolderTake(NvwalHolder *holder)
+{
+	holder->boot = 1;
+	return true;
+}
+
+void
+NvwalHolderRelease(NvwalHolder *holder)
+{
+}
+
+bool
+NvwalHolderExists(NvwalHolder *holder)
 {
 	return false;
 }
@@ -117,7 +149,7 @@ sync_pages(const void *address, size_t length)
 	return 0;
 }
 
-/* The explorer is linked without core/ring/persist.c. */
+/* The explorer is linked without core/ring's persist.c, platform.c and holder.c. */
 NvwalPmemOps NvwalPmem = {
 	.flush_lines = flush_lines,
 	.copy_lines = copy_lines,

@@ -77,6 +77,16 @@ groups:
             Commits now wait for pg_wal.  Find what removed the file, then restart the server cleanly to
             make a new ring.
 
+      - alert: NvwalRingFailed
+        expr: pg_nvwal_ring_failed == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: The ring on {{ $labels.instance }} would no longer survive a power cut
+          description: >-
+            pg_stat_nvwal.persistence_reason says why.  Commits now wait for pg_wal.  Stop the server
+            cleanly, and repair the module or move nvwal_path.
+
       - alert: NvwalNoRing
         expr: pg_nvwal_ring_configured == 0
         for: 5m

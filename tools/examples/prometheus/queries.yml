@@ -32,7 +32,8 @@ pg_nvwal_ring:
   master: true
   query: |
     SELECT count(*) AS configured,
-           count(*) FILTER (WHERE missing) AS missing
+           count(*) FILTER (WHERE missing) AS missing,
+           count(*) FILTER (WHERE persistence = 'failed') AS failed
     FROM pg_stat_nvwal
   metrics:
     - configured:
@@ -41,6 +42,9 @@ pg_nvwal_ring:
     - missing:
         usage: GAUGE
         description: 1 if the ring's file has been deleted or replaced since
+    - failed:
+        usage: GAUGE
+        description: 1 if the ring's memory would no longer survive a power cut
 
 pg_nvwal_drain:
   master: true

@@ -20,8 +20,11 @@ my @KERNEL_OPTIONS = qw(console=ttyS0 quiet panic=-1 no_timer_check
   cryptomgr.notests mitigations=off norandmaps randomize_kstack_offset=off
   init_on_alloc=0 audit=0 apparmor=0);
 
+# Beside virtio-pmem: memory that passes for an old NVDIMM, and soft-reserved memory
+my @LOOKALIKE_OPTIONS = qw(memmap=128M!512M memmap=128M%640M-1+0xefffffff);
+
 # Arguments: name, number (from 1), directory (for its files), results (for its
-# logs), link (the socket of its port on the switch) and fsdax.
+# logs), link (the socket of its port on the switch), fsdax and lookalikes.
 sub new ($class, %args)
 {
 	my $self = bless {
@@ -35,6 +38,7 @@ sub new ($class, %args)
 	}, $class;
 
 	$self->_create_file($_, $NVDIMM_MB) for @{ $self->{nvdimms} };
+	$self->_create_file('virtio', $NVDIMM_MB) if $args{lookalikes};
 	my $disk = $self->_create_file('disk', $DISK_MB);
 	my $options = 'lazy_itable_init=0,root_owner=' . join(':', $self->_owner);
 	system('mkfs.ext4', '-q', '-E', $options, $disk) == 0
@@ -59,6 +63,9 @@ sub fsdax ($self)
 	return '/run/lab/fsdax';
 }
 
+# From the next boot on, its NVDIMMs say that they would not be saved.
+sub disarm ($self) { return $self->{unarmed} = 1; }
+
 sub _create_file ($self, $kind, $megabytes)
 {
 	my $path = "$self->{directory}/$self->{name}.$kind";
@@ -82,7 +89,7 @@ sub _machine_options ($self)
 		-m => '1G,slots=2,maxmem=4G',
 		-kernel => "$image/vmlinux",
 		-initrd => "$image/initramfs",
-		-append => "@KERNEL_OPTIONS -- $init_arguments");
+		-append => join(' ', @KERNEL_OPTIONS, $self->{lookalikes} ? @LOOKALIKE_OPTIONS : (), '--', $init_arguments));
 }
 
 # QEMU's standard input is the agent's socket, and its standard error the log.
@@ -110,8 +117,12 @@ sub _storage_options ($self)
 		push @options,
 		  -object => "memory-backend-file,id=$kind,share=on,align=2M,"
 		  . "mem-path=$self->{name}.$kind,size=${NVDIMM_MB}M",
-		  -device => "nvdimm,memdev=$kind,slot=$slot";
+		  -device => "nvdimm,memdev=$kind,slot=$slot" . ($self->{unarmed} ? ',unarmed=on' : '');
 	}
+	push @options,
+	  -object => "memory-backend-file,id=virtio,share=on,align=128M,mem-path=$self->{name}.virtio,size=${NVDIMM_MB}M",
+	  -device => 'virtio-pmem-pci,memdev=virtio'
+	  if $self->{lookalikes};
 	return @options;
 }
 

@@ -2,6 +2,7 @@ package Nvwal::Test::Receiver;
 
 # An nvwal-receivewal with a folder, and 2 MB of emulated persistent memory.
 # With "memory => 1" the ring is in ordinary memory, in a folder that a reboot takes too.
+# With "real => 1" it is whatever "ring" names.
 
 use v5.36;
 use warnings FATAL => 'all';
@@ -48,7 +49,7 @@ sub arguments ($self, $source, @options)
 		  . " application_name=$self->{name}",
 		-D => $self->{folder},
 		"--nvwal-path=$self->{ring}",
-		$self->{memory} ? '--nvwal-memory' : '--nvwal-emulate',
+		$self->{memory} ? '--nvwal-memory' : $self->{real} ? () : '--nvwal-emulate',
 		qw(--nvwal-size=2MB --status-interval=0 --verbose),
 		@options);
 }

@@ -1,0 +1,98 @@
+#!/usr/bin/perl
+# Devices that map like persistent memory, and one device under two nodes.
+
+use v5.36;
+
+use JSON::PP qw(decode_json);
+use Test::More;
+
+use Nvwal::Lab;
+use Nvwal::Lab::Rdma qw(new_primary);
+use Nvwal::Wait qw(wait_until);
+
+my ($guest) = Nvwal::Lab::emulated_guests({ name => 'alpha', lookalikes => 1 });
+
+# One finding of nvwalctl check, as "RESULT: MESSAGE; REMEDY".
+sub finding ($path, $name, @options)
+{
+	my $json = decode_json($guest->run([ qw(nvwalctl check --json --nvwal-size=8MB), @options, $path ])->{stdout});
+	my ($found) = grep { $_->{name} eq $name } $json->{findings}->@*;
+
+	return "$found->{result}: $found->{message}; " . ($found->{remedy} // '');
+}
+
+sub refusal (@command)
+{
+	my $run = $guest->run(\@command);
+
+	return $run->{status} == 1 ? $run->{stderr} : "exit status $run->{status}";
+}
+
+sub as_root ($script) { return $guest->output($script, root => 1); }
+
+# Give the namespace of a provider's region this mode, and return the device.
+sub configure ($provider, $mode)
+{
+	my $made = decode_json(as_root(<<"END"));
+bus=\$(dirname \$(grep -lx $provider /sys/bus/nd/devices/ndbus*/provider))
+region=\$(cd \$bus/ && echo region*)
+ndctl create-namespace --force --reconfig=namespace\${region#region}.0 --mode=$mode --map=mem --align=2M
+END
+	my $device = '/dev/' . ($made->{blockdev} // $made->{daxregion}{devices}[0]{chardev});
+
+	as_root("chown $> $device");
+	return $device;
+}
+
+my $hmem = as_root("device=/dev/\$(cd /sys/devices/platform/hmem.0 && echo dax*.*); chown $> \$device; echo \$device");
+like(finding($hmem, 'medium'), qr/^problem: .*soft-reserved.*--nvwal-memory/, 'soft-reserved memory is refused');
+like(finding($hmem, 'medium', '--nvwal-emulate'), qr/^problem: .*soft-reserved/, 'even for a trial');
+like(refusal(qw(nvwalctl inspect), "--nvwal-path=$hmem"), qr/soft-reserved/, 'and crashes no tool');
+
+my $virtio = configure('virtio-pmem', 'fsdax');
+as_root("mkfs.ext4 -q -b 4096 -E root_owner=$>:0 $virtio; mount -o dax $virtio /run/lab/fsdax");
+$guest->output('touch /run/lab/fsdax/empty');
+like(finding("/run/lab/fsdax/$_", 'flush'), qr/^ok: msync/, "on virtio-pmem, a file that is $_ is synced") for qw(new empty);
+as_root('umount /run/lab/fsdax');
+like(finding(configure('virtio-pmem', 'devdax'), 'medium'), qr/^problem: .*virtio-pmem.*file system/, 'and a device is refused');
+
+my $reserved = configure('e820', 'devdax');
+like(finding($reserved, 'medium'), qr/^unknown: .*memmap=/, 'memory reserved by memmap= is in doubt');
+like(finding($reserved, 'health'), qr/^unknown: .*not counted/, 'and counts no shutdowns');
+
+my $primary = new_primary($guest);
+like(finding($guest->devdax, 'medium'), qr/^unknown: devdax/, "so is a guest's NVDIMM, to check");
+is($primary->stat_nvwal('persistence'), 'unknown', 'to the view');
+like($primary->log_content, qr/WARNING: +it is unknown whether/, 'and to the log');
+
+# A second node, as a container has
+my $twin = '/run/lab/twin';
+as_root("mknod $twin c \$(stat -L -c '%Hr %Lr' /dev/dax); chown $> $twin");
+like(finding($twin, 'contents'), qr/a process is using it/, 'a second node shows that the device is held');
+like(refusal(qw(nvwalctl discard --force), "--nvwal-path=$twin"), qr/in use by another process.*another node/s,
+	'and gives nobody the ring');
+
+my $read_only = as_root(q{realpath /sys/dev/char/$(stat -L -c %Hr:%Lr /dev/dax)/../../read_only});
+as_root("echo 1 >$read_only");
+$primary->wait_until("persistence = 'failed' FROM pg_stat_nvwal");
+like($primary->stat_nvwal('persistence_reason'), qr/read-only/, 'a region that is marked as failed is noticed');
+as_root("echo 0 >$read_only");
+
+$primary->signal(KILL => $primary->postmaster_pid);
+wait_until('the server has gone', sub { finding($guest->devdax, 'contents') =~ /still needs/ });
+$guest->output([ 'rm', $primary->data_dir . '/postmaster.pid' ]);
+$primary->configure(nvwal_path => $twin, max_worker_processes => 0)->start;
+is($primary->stat_nvwal('path'), $twin, 'the lock ends with its holder');
+
+$primary->configure(nvwal_path => $guest->devdax);
+$primary->sql('CREATE TABLE t AS SELECT 1');
+$guest->power_cut;
+$guest->disarm;
+$guest->boot;
+like(eval { $primary->start } // $@, qr/nmem\d is not armed/, 'a module that is not armed is refused');
+my $drain = decode_json($guest->output([ qw(nvwalctl drain --json -D), $primary->data_dir ]));
+cmp_ok($drain->{bytes}, '>', 0, 'but what a power cut left there can be drained');
+$primary->configure(nvwal_path => '')->start;
+is($primary->sql('SELECT count(*) FROM t'), 1, 'whole');
+
+done_testing();
