@@ -40,6 +40,10 @@ static const struct
 #define NVWAL_RDMA_SECRET_SIZE 32
 #define NVWAL_RDMA_MAX_BATCH ((size_t) 128 * 1024)
 
+/* nvwalctl listens on these, which lie just above the default of nvwal_rdma_ports. */
+#define NVWAL_TRIAL_FIRST_PORT 7487
+#define NVWAL_TRIAL_LAST_PORT 7518
+
 typedef struct NvwalRdmaOffer
 {
 	int version;
@@ -51,13 +55,13 @@ typedef struct NvwalRdmaOffer
 typedef struct NvwalRdmaListenerOps
 {
 	NvwalSender *(*listen)(const char *address, int first_port, int last_port,
-						   NvwalRdmaOffer *offer, NvwalError *err);
+						   NvwalRdmaOptions options, NvwalRdmaOffer *offer, NvwalError *err);
 	bool (*accept)(NvwalSender *sender, NvwalRdmaMethod method, NvwalWait wait, int *dropped,
 				   NvwalError *err);
 	const NvwalSenderOps *sender_ops;
 } NvwalRdmaListenerOps;
 
-/* What "nvwalctl check" learns of this host; see probe.c */
+/* What nvwalctl learns of this host; see probe.c */
 typedef struct NvwalRdmaDevice
 {
 	char name[64];
@@ -65,12 +69,22 @@ typedef struct NvwalRdmaDevice
 	bool active;	/* it has a port that is up */
 	bool on_demand_paging;
 	int register_errno; /* 0 if the memory could be registered, or there was none */
+
+	/* Its connection to itself */
+	NvwalRdmaLibrary library; /* NVWAL_LIBRARY_AUTO if none could be made */
+	char failure[512];
 } NvwalRdmaDevice;
 
 typedef struct NvwalRdmaProbeOps
 {
 	/* Describe up to "limit" devices, and return how many.  "memory" may be NULL. */
 	int (*probe)(void *memory, size_t size, NvwalRdmaDevice *devices, int limit);
+
+	/* The two steps of a receiver's connect(), for one that has no libpq connection */
+	NvwalReceiver *(*prepare)(const NvwalReceiverHost *host, const char *address,
+							  NvwalRdmaMethod method, NvwalError *err);
+	bool (*join)(NvwalReceiver *receiver, const char *address, const NvwalRdmaOffer *offer,
+				 NvwalWait wait, NvwalError *err);
 } NvwalRdmaProbeOps;
 
 /* All else is hidden.  NvwalLoadRdmaModule() finds these by name. */
@@ -79,5 +93,9 @@ extern PGDLLEXPORT const NvwalReceiverOps NvwalRdmaReceiverTable;
 extern PGDLLEXPORT const NvwalRdmaProbeOps NvwalRdmaProbeTable;
 
 extern const NvwalSenderOps NvwalRdmaSenderTable;
+extern NvwalReceiver *NvwalRdmaPrepare(const NvwalReceiverHost *host, const char *address,
+									   NvwalRdmaMethod method, NvwalError *err);
+extern bool NvwalRdmaJoin(NvwalReceiver *receiver, const char *address, const NvwalRdmaOffer *offer,
+						  NvwalWait wait, NvwalError *err);
 
 #endif /* NVWAL_RDMA_API_H */

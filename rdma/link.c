@@ -1,18 +1,17 @@
 /*
  * link.c
- *	  One end of an RDMA connection, on librpma.
+ *	  One end of an RDMA connection, on either library.
  *
  * All of a link's descriptors are gathered in one epoll descriptor, so that its
  * user has a single thing to wait for.
  */
 #include "c.h"
 
-#include <librpma.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "rdma/link.h"
+#include "rdma/library.h"
 
 /*
  * A message that finds no buffer posted is resent much later.  The receiver has
@@ -21,8 +20,9 @@
  */
 #define RECEIVER_SLOTS (2 * NVWAL_MAX_UNRECEIVED)
 #define SENDER_SLOTS 1024
-#define SEND_QUEUE_SIZE (5 * NVWAL_LINK_WINDOW)
-#define RESOLVE_TIMEOUT_MS 3000
+
+/* A request's length has 32 bits. */
+#define PREFETCH_SIZE (1024 * NVWAL_MB)
 
 typedef uint8 MessageBuffer[NVWAL_MAX_MESSAGE];
 
@@ -31,26 +31,16 @@ struct NvwalLink
 	NvwalLinkSide side;
 	int receive_slots;
 	int epoll_fd;
-	struct ibv_context *device;
-	struct rpma_peer *peer;
-	struct rpma_conn_cfg *config;
-	struct rpma_mr_local *region;
-	struct rpma_mr_local *buffers_region;
+	const NvwalLibraryOps *library;
+	NvwalEnd *end;
 	size_t locked_memory; /* that the link needs */
-
-	struct rpma_ep *listener;
-	int listener_fd;
-	struct rpma_conn_req *request;
+	int listener_fd;	  /* -1 unless it is listening */
 
 	/* The connection, which a listening link may have several of in turn */
-	struct rpma_conn *conn;
-	struct rpma_cq *cq;
-	struct rpma_mr_remote *remote;
 	int event_fd;
 	int cq_fd;
 	bool established;
-	size_t remote_size;
-	enum rpma_flush_type flush_type;
+	NvwalGreeting answer;
 	NvwalRequests requests;
 	uint64 flushes_completed;
 	uint64 received;
@@ -67,40 +57,35 @@ struct NvwalLink
 		MessageBuffer receive[SENDER_SLOTS];
 		MessageBuffer send[NVWAL_LINK_WINDOW];
 	} buffers;
+	uint8 sink[NVWAL_FLUSH_SIZE];
 };
 
 static const int flush_usages[] = {
 	[NVWAL_FLUSH_NONE] = 0,
-	[NVWAL_FLUSH_VISIBLE] = RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY,
-	[NVWAL_FLUSH_DURABLE] = RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT,
+	[NVWAL_FLUSH_VISIBLE] = NVWAL_USE_FLUSH_VISIBLE,
+	[NVWAL_FLUSH_DURABLE] = NVWAL_USE_FLUSH_DURABLE,
 };
 
-/* librpma says why a call failed only to its log. */
-static char last_complaint[256];
-
-static void pg_attribute_printf(5, 6)
-	remember_complaint(enum rpma_log_level level, const char *file, const int line,
-					   const char *function, const char *format, ...)
+/*
+ * These make libibverbs hide registered memory from children, in pages of 4 kB.  That
+ * fails inside the larger pages of a DAX device, and no process that has a ring
+ * registered forks.  libibverbs reads them at its first call, which is still to come.
+ */
+__attribute__((constructor)) static void
+ignore_fork_safety(void)
 {
-	va_list args;
-
-	if (level > RPMA_LOG_LEVEL_ERROR || last_complaint[0] != '\0')
-		return;
-	va_start(args, format);
-	vsnprintf(last_complaint, sizeof(last_complaint), format, args);
-	va_end(args);
-	last_complaint[strcspn(last_complaint, "\n")] = '\0';
+	unsetenv("RDMAV_FORK_SAFE");
+	unsetenv("IBV_FORK_SAFE");
 }
 
-/* Check the result of a librpma call that tried to do "what". */
+/* Put what has failed before the library's reason. */
 static bool
-succeeded(int result, const char *what, NvwalError *err)
+explain(const char *failure, NvwalError *err)
 {
-	if (result != 0)
-		NvwalFail(err, NVWAL_ERROR_CONNECTION, "could not %s: %s", what,
-				  last_complaint[0] != '\0' ? last_complaint : rpma_err_2str(result));
-	last_complaint[0] = '\0';
-	return result == 0;
+	char reason[sizeof(err->message)];
+
+	strlcpy(reason, err->message, sizeof(reason));
+	return NvwalFail(err, NVWAL_ERROR_CONNECTION, "%s: %s", failure, reason);
 }
 
 /* Make the link's descriptor readable whenever "fd" is. */
@@ -113,7 +98,7 @@ NvwalLinkWatch(NvwalLink *link, int fd, NvwalError *err)
 		NvwalFail(err, NVWAL_ERROR_CONNECTION, "could not watch an RDMA descriptor: %m");
 }
 
-/* librpma's descriptors block by default, and may be readable for no reason. */
+/* The libraries' descriptors block by default, and may be readable for no reason. */
 static bool
 watch_own(NvwalLink *link, int fd, NvwalError *err)
 {
@@ -136,40 +121,56 @@ is_readable(const NvwalLink *link, int fd)
 	return false;
 }
 
-static bool
-find_device(NvwalLink *link, const char *address, NvwalError *err)
+static void
+close_end(NvwalLink *link)
 {
-	bool local = link->side == NVWAL_LINK_SENDER;
-	char what[NVWAL_MAX_MESSAGE];
+	if (link->end == NULL)
+		return;
+	NvwalLinkDisconnect(link);
+	NvwalLinkStopListening(link);
+	link->library->close(link->end);
+	link->end = NULL;
+}
 
-	snprintf(what, sizeof(what), "find an RDMA device that %s \"%s\"",
-			 local ? "has address" : "reaches", address);
-	if (succeeded(rpma_utils_get_ibv_context(
-					  address, local ? RPMA_UTIL_IBV_CONTEXT_LOCAL : RPMA_UTIL_IBV_CONTEXT_REMOTE,
-					  &link->device),
-				  what, err) &&
-		(link->device != NULL || NvwalFail(err, NVWAL_ERROR_CONNECTION, "could not %s", what)))
+static bool
+open_with(NvwalLink *link, const NvwalLibraryOps *library, const NvwalEndPlan *plan,
+		  NvwalError *err)
+{
+	link->library = library;
+	if (library != NULL && library->open(plan, &link->end, err))
 		return true;
+	close_end(link);
+	return false;
+}
+
+/* Unless one is asked for, librpma is used if it is there and works with this device. */
+static bool
+open_end(NvwalLink *link, const char *address, NvwalRdmaOptions options, NvwalError *err)
+{
+	NvwalEndPlan plan = {link->side, address, link->receive_slots, options.traffic_class};
+	char failure[NVWAL_ERROR_TEXT];
+
+	if (options.library != NVWAL_LIBRARY_VERBS && open_with(link, NvwalLoadRpma(err), &plan, err))
+		return true;
+	if (options.library == NVWAL_LIBRARY_RPMA)
+	{
+		explain("could not use librpma", err);
+		return NvwalHint(err, "Choose the RDMA library \"auto\" or \"verbs\".");
+	}
+	if (open_with(link, &NvwalVerbsTable, &plan, err))
+		return true;
+
+	snprintf(failure, sizeof(failure), "could not find an RDMA device that %s \"%s\"",
+			 link->side == NVWAL_LINK_SENDER ? "has address" : "reaches", address);
+	explain(failure, err);
 	return NvwalHint(err,
 					 "Check \"rdma link\", and that the sending server's nvwal_rdma_listen is the "
 					 "address of one interface on the RDMA network.");
 }
 
-static bool
-make_config(NvwalLink *link, NvwalError *err)
-{
-	return succeeded(
-		rpma_conn_cfg_new(&link->config) ||
-			rpma_conn_cfg_set_sq_size(link->config, SEND_QUEUE_SIZE) ||
-			rpma_conn_cfg_set_rq_size(link->config, link->receive_slots) ||
-			rpma_conn_cfg_set_cq_size(link->config, SEND_QUEUE_SIZE + link->receive_slots) ||
-			rpma_conn_cfg_set_timeout(link->config, RESOLVE_TIMEOUT_MS),
-		"configure RDMA", err);
-}
-
 /* "address" is the sender's, on either side.  Never call this before a fork. */
 NvwalLink *
-NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
+NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalRdmaOptions options, NvwalError *err)
 {
 	NvwalLink *link = calloc(1, sizeof(NvwalLink));
 
@@ -181,14 +182,23 @@ NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
 	}
 	link->side = side;
 	link->receive_slots = side == NVWAL_LINK_SENDER ? SENDER_SLOTS : RECEIVER_SLOTS;
-	rpma_log_set_function((rpma_log_function *) (pg_funcptr_t) remember_complaint);
-
-	if (find_device(link, address, err) &&
-		succeeded(rpma_peer_new(link->device, &link->peer), "open the RDMA device", err) &&
-		make_config(link, err))
+	link->listener_fd = -1;
+	if (open_end(link, address, options, err))
 		return link;
 	NvwalLinkClose(link);
 	return NULL;
+}
+
+NvwalRdmaLibrary
+NvwalLinkLibrary(const NvwalLink *link)
+{
+	return link->library->library;
+}
+
+const char *
+NvwalLinkDevice(const NvwalLink *link)
+{
+	return ibv_get_device_name(link->library->device(link->end)->device);
 }
 
 /* After a failure to get memory from the device: say so if the limit is too low. */
@@ -212,18 +222,21 @@ blame_memory_limit(const NvwalLink *link, NvwalError *err)
 bool
 NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flush, NvwalError *err)
 {
-	int usage =
-		(link->side == NVWAL_LINK_SENDER ? RPMA_MR_USAGE_WRITE_SRC : RPMA_MR_USAGE_WRITE_DST) |
-		flush_usages[flush];
+	const NvwalLibraryOps *library = link->library;
+	bool sends = link->side == NVWAL_LINK_SENDER;
+	int usage = (sends ? NVWAL_USE_WRITE_SOURCE : NVWAL_USE_WRITE_TARGET) | flush_usages[flush];
 
 	/* The messages and the queues are locked in memory too. */
 	link->locked_memory = size + NVWAL_MB;
-	if (succeeded(rpma_mr_reg(link->peer, memory, size, usage, &link->region) ||
-					  rpma_mr_reg(link->peer, &link->buffers, sizeof(link->buffers),
-								  RPMA_MR_USAGE_SEND | RPMA_MR_USAGE_RECV, &link->buffers_region),
-				  "register memory for RDMA", err))
+	if (library->register_area(link->end, NVWAL_AREA_REGION, memory, size, usage, err) &&
+		library->register_area(link->end, NVWAL_AREA_MESSAGES, &link->buffers,
+							   sizeof(link->buffers), NVWAL_USE_SEND | NVWAL_USE_RECEIVE, err) &&
+		(!sends ||
+		 library->register_area(link->end, NVWAL_AREA_SINK, link->sink, sizeof(link->sink),
+								NVWAL_USE_READ_TARGET, err)))
 		return true;
 
+	explain("could not register memory for RDMA", err);
 	NvwalHint(err, "Check the kernel's log, and \"max_mr_size\" in \"ibv_devinfo -v\".");
 	return blame_memory_limit(link, err);
 }
@@ -232,9 +245,15 @@ NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flu
 bool
 NvwalLinkPinsMemory(const NvwalLink *link)
 {
-	int on_demand = 0;
+	return !NvwalPagesOnDemand(link->library->device(link->end));
+}
 
-	return rpma_utils_ibv_context_is_odp_capable(link->device, &on_demand) != 0 || !on_demand;
+/* Ask the device to map a region that is paged on demand, lest commits wait for each page. */
+void
+NvwalLinkPrefetch(NvwalLink *link, size_t size)
+{
+	for (size_t offset = 0; offset < size; offset += PREFETCH_SIZE)
+		link->library->prefetch(link->end, offset, Min(size - offset, PREFETCH_SIZE));
 }
 
 int
@@ -249,9 +268,8 @@ NvwalLinkListen(NvwalLink *link, const char *address, int port, NvwalError *err)
 	char service[8];
 
 	snprintf(service, sizeof(service), "%d", port);
-	return succeeded(rpma_ep_listen(link->peer, address, service, &link->listener),
-					 "listen for RDMA", err) &&
-		succeeded(rpma_ep_get_fd(link->listener, &link->listener_fd), "listen for RDMA", err) &&
+	return (link->library->listen(link->end, address, service, &link->listener_fd, err) ||
+			explain("could not listen for RDMA", err)) &&
 		watch_own(link, link->listener_fd, err);
 }
 
@@ -261,23 +279,15 @@ hear_requests(const NvwalLink *link, bool hear)
 {
 	struct epoll_event event = {.events = hear ? EPOLLIN : 0, .data.fd = link->listener_fd};
 
-	if (link->listener != NULL)
+	if (link->listener_fd >= 0)
 		epoll_ctl(link->epoll_fd, EPOLL_CTL_MOD, link->listener_fd, &event);
 }
 
 void
 NvwalLinkStopListening(NvwalLink *link)
 {
-	rpma_ep_shutdown(&link->listener);
-}
-
-/* The transport pads private data, so it may be longer than what was sent. */
-static void
-read_greeting(const struct rpma_conn_private_data *data, NvwalGreeting *greeting)
-{
-	memset(greeting, 0, sizeof(*greeting));
-	if (data->ptr != NULL && data->len >= sizeof(*greeting))
-		memcpy(greeting, data->ptr, sizeof(*greeting));
+	link->library->stop_listening(link->end);
+	link->listener_fd = -1;
 }
 
 /*
@@ -287,19 +297,13 @@ read_greeting(const struct rpma_conn_private_data *data, NvwalGreeting *greeting
 NvwalPoll
 NvwalLinkNextRequest(NvwalLink *link, NvwalGreeting *greeting, NvwalError *err)
 {
-	struct rpma_conn_private_data data = {0};
-
 	if (!is_readable(link, link->listener_fd))
 		return NVWAL_POLL_NOTHING;
-	if (!succeeded(rpma_ep_next_conn_req(link->listener, link->config, &link->request),
-				   "take an RDMA connection request", err))
-	{
-		blame_memory_limit(link, err);
-		return NVWAL_POLL_FAILED;
-	}
-	rpma_conn_req_get_private_data(link->request, &data);
-	read_greeting(&data, greeting);
-	return NVWAL_POLL_GOT;
+	if (link->library->next_request(link->end, greeting, err))
+		return NVWAL_POLL_GOT;
+	explain("could not take an RDMA connection request", err);
+	blame_memory_limit(link, err);
+	return NVWAL_POLL_FAILED;
 }
 
 /* Prepare a connection request, for NvwalLinkConnect() to send. */
@@ -309,9 +313,10 @@ NvwalLinkRequest(NvwalLink *link, const char *address, int port, NvwalError *err
 	char service[8];
 
 	snprintf(service, sizeof(service), "%d", port);
-	return succeeded(rpma_conn_req_new(link->peer, address, service, link->config, &link->request),
-					 "find an RDMA route to the sending server", err) ||
-		blame_memory_limit(link, err);
+	if (link->library->request(link->end, address, service, err))
+		return true;
+	explain("could not find an RDMA route to the sending server", err);
+	return blame_memory_limit(link, err);
 }
 
 static size_t
@@ -320,27 +325,25 @@ buffer_offset(const NvwalLink *link, const uint8 *buffer)
 	return buffer - (const uint8 *) &link->buffers;
 }
 
+static bool
+post_receive(NvwalLink *link, const uint8 *buffer, NvwalError *err)
+{
+	return link->library->receive(link->end, buffer_offset(link, buffer), err) ||
+		explain("could not receive over RDMA", err);
+}
+
 /* Send or accept the request.  NvwalLinkPollOrArm() then sees the connection through. */
 bool
 NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err)
 {
-	struct rpma_conn_private_data data = {unconstify(NvwalGreeting *, greeting), sizeof(*greeting)};
-	const char *what = "make an RDMA connection";
-
 	hear_requests(link, false);
 	for (int i = 0; i < link->receive_slots; i++)
 	{
-		if (!succeeded(rpma_conn_req_recv(link->request, link->buffers_region,
-										  buffer_offset(link, link->buffers.receive[i]),
-										  NVWAL_MAX_MESSAGE, NULL),
-					   what, err))
+		if (!post_receive(link, link->buffers.receive[i], err))
 			return false;
 	}
-	return succeeded(rpma_conn_req_connect(&link->request, &data, &link->conn), what, err) &&
-		succeeded(rpma_conn_get_cq(link->conn, &link->cq) ||
-					  rpma_cq_get_fd(link->cq, &link->cq_fd) ||
-					  rpma_conn_get_event_fd(link->conn, &link->event_fd),
-				  what, err) &&
+	return (link->library->connect(link->end, greeting, &link->event_fd, &link->cq_fd, err) ||
+			explain("could not make an RDMA connection", err)) &&
 		watch_own(link, link->event_fd, err) && watch_own(link, link->cq_fd, err);
 }
 
@@ -348,41 +351,25 @@ NvwalLinkConnect(NvwalLink *link, const NvwalGreeting *greeting, NvwalError *err
 bool
 NvwalLinkEstablished(const NvwalLink *link, NvwalGreeting *greeting)
 {
-	struct rpma_conn_private_data data = {0};
-
-	if (!link->established)
-		return false;
-	rpma_conn_get_private_data(link->conn, &data);
-	read_greeting(&data, greeting);
-	return true;
+	*greeting = link->answer;
+	return link->established;
 }
 
 /* Destroy the connection.  When this returns, the peer can write nothing more. */
 void
 NvwalLinkDisconnect(NvwalLink *link)
 {
-	if (link->conn != NULL)
-		rpma_conn_disconnect(link->conn);
-	rpma_conn_delete(&link->conn);
-	rpma_conn_req_delete(&link->request);
-	rpma_mr_remote_delete(&link->remote);
+	link->library->disconnect(link->end);
 	hear_requests(link, true);
 	link->established = link->has_completion = link->failed = false;
 	link->requests = (NvwalRequests){0};
 	link->flushes_completed = link->received = 0;
-	last_complaint[0] = '\0';
 }
 
-/* librpma's destructors accept what was never constructed. */
 void
 NvwalLinkClose(NvwalLink *link)
 {
-	NvwalLinkDisconnect(link);
-	NvwalLinkStopListening(link);
-	rpma_mr_dereg(&link->region);
-	rpma_mr_dereg(&link->buffers_region);
-	rpma_conn_cfg_delete(&link->config);
-	rpma_peer_delete(&link->peer);
+	close_end(link);
 	close(link->epoll_fd);
 	free(link);
 }
@@ -390,39 +377,9 @@ NvwalLinkClose(NvwalLink *link)
 bool
 NvwalLinkLocalKey(const NvwalLink *link, NvwalMemoryKey *key, NvwalError *err)
 {
-	size_t length = 0;
-
-	memset(key, 0, sizeof(*key));
-	if (!succeeded(rpma_mr_get_descriptor_size(link->region, &length) || length > NVWAL_MAX_KEY ||
-					   rpma_mr_get_descriptor(link->region, key->bytes),
-				   "get an RDMA memory key", err))
-		return false;
-	key->length = length;
-	return true;
-}
-
-/* By a key that allows a durable flush, the standby vouches for its platform. */
-static bool
-allow_flushes(NvwalLink *link, NvwalFlushType flush, NvwalError *err)
-{
-	struct rpma_peer_cfg *peer = NULL;
-	int types = 0;
-	bool allowed;
-
-	rpma_mr_remote_get_flush_type(link->remote, &types);
-	if (!(types & flush_usages[flush]))
-		return NvwalFail(err, NVWAL_ERROR_CONNECTION,
-						 "standby's RDMA memory key does not allow direct write");
-	link->flush_type =
-		flush == NVWAL_FLUSH_DURABLE ? RPMA_FLUSH_TYPE_PERSISTENT : RPMA_FLUSH_TYPE_VISIBILITY;
-	if (flush != NVWAL_FLUSH_DURABLE)
-		return true;
-	allowed =
-		succeeded(rpma_peer_cfg_new(&peer) || rpma_peer_cfg_set_direct_write_to_pmem(peer, true) ||
-					  rpma_conn_apply_remote_peer_cfg(link->conn, peer),
-				  "set up direct write", err);
-	rpma_peer_cfg_delete(&peer);
-	return allowed;
+	*key = (NvwalMemoryKey){.length = sizeof(NvwalKeyFields)};
+	return link->library->local_key(link->end, (NvwalKeyFields *) key->bytes, err) ||
+		explain("could not get an RDMA memory key", err);
 }
 
 /* Aim writes and flushes at the peer's region, and return that region's size. */
@@ -430,12 +387,18 @@ bool
 NvwalLinkUseKey(NvwalLink *link, const NvwalMemoryKey *key, NvwalFlushType flush, size_t *size,
 				NvwalError *err)
 {
-	if (!succeeded(rpma_mr_remote_from_descriptor(key->bytes, key->length, &link->remote) ||
-					   rpma_mr_remote_get_size(link->remote, &link->remote_size),
-				   "use the standby's RDMA memory key", err))
-		return false;
-	*size = link->remote_size;
-	return flush == NVWAL_FLUSH_NONE || allow_flushes(link, flush, err);
+	const NvwalKeyFields *fields = (const NvwalKeyFields *) key->bytes;
+
+	if (key->length < sizeof(*fields) || !(fields->usage & NVWAL_USE_WRITE_TARGET))
+		return NvwalFail(err, NVWAL_ERROR_CONNECTION, "received an invalid RDMA memory key");
+
+	/* By a key that allows a durable flush, the standby vouches for its platform. */
+	if ((fields->usage & flush_usages[flush]) != flush_usages[flush])
+		return NvwalFail(err, NVWAL_ERROR_CONNECTION,
+						 "standby's RDMA memory key does not allow direct write");
+	*size = fields->size;
+	return link->library->use_key(link->end, fields, err) ||
+		explain("could not use the standby's RDMA memory key", err);
 }
 
 /* A message completes only after the writes before it have. */
@@ -447,15 +410,14 @@ NvwalLinkCanSend(const NvwalLink *link)
 	return link->requests.sends - sends_completed < NVWAL_LINK_WINDOW;
 }
 
-/* librpma checks no bounds; the caller has. */
+/* Nothing here checks bounds; the caller has. */
 bool
 NvwalLinkWrite(NvwalLink *link, size_t remote_offset, size_t local_offset, size_t length,
 			   NvwalError *err)
 {
 	link->requests.writes++;
-	return succeeded(rpma_write(link->conn, link->remote, remote_offset, link->region, local_offset,
-								length, RPMA_F_COMPLETION_ON_ERROR, NULL),
-					 "write over RDMA", err);
+	return link->library->write(link->end, remote_offset, local_offset, length, err) ||
+		explain("could not write over RDMA", err);
 }
 
 /* All earlier writes are visible or durable once NvwalLinkFlushed() counts this flush. */
@@ -463,9 +425,7 @@ bool
 NvwalLinkFlush(NvwalLink *link, NvwalError *err)
 {
 	link->requests.flushes++;
-	return succeeded(rpma_flush(link->conn, link->remote, 0, link->remote_size, link->flush_type,
-								RPMA_F_COMPLETION_ALWAYS, &link->flushes_completed),
-					 "flush over RDMA", err);
+	return link->library->flush(link->end, err) || explain("could not flush over RDMA", err);
 }
 
 /* How many flushes NvwalLinkPoll() has seen complete.  They do so in order. */
@@ -483,9 +443,9 @@ NvwalLinkSend(NvwalLink *link, const NvwalMessage *message, NvwalError *err)
 
 	Assert(NvwalLinkCanSend(link));
 	buffer = link->buffers.send[link->requests.sends++ % NVWAL_LINK_WINDOW];
-	return succeeded(rpma_send(link->conn, link->buffers_region, buffer_offset(link, buffer),
-							   NvwalMessageEncode(message, buffer), RPMA_F_COMPLETION_ALWAYS, NULL),
-					 "send over RDMA", err);
+	return link->library->send(link->end, buffer_offset(link, buffer),
+							   NvwalMessageEncode(message, buffer), err) ||
+		explain("could not send over RDMA", err);
 }
 
 NvwalRequests
@@ -506,9 +466,7 @@ take_message(NvwalLink *link, size_t length, NvwalMessageType expected, NvwalMes
 		return NvwalFail(err, NVWAL_ERROR_CONNECTION,
 						 "received an RDMA message of type \"%c\", but expected \"%c\"",
 						 message->type, expected);
-	return succeeded(rpma_recv(link->conn, link->buffers_region, buffer_offset(link, buffer),
-							   NVWAL_MAX_MESSAGE, NULL),
-					 "receive over RDMA", err);
+	return post_receive(link, buffer, err);
 }
 
 /*
@@ -520,12 +478,11 @@ NvwalLinkHasNews(NvwalLink *link)
 {
 	if (!link->has_completion)
 	{
-		int result = rpma_cq_get_wc(link->cq, 1, &link->completion, NULL);
+		NvwalPoll result = link->library->poll(link->end, &link->completion, &link->failure);
 
-		link->has_completion = result == 0;
-		if (result != RPMA_E_NO_COMPLETION &&
-			!succeeded(result, "poll for RDMA completions", &link->failure))
-			link->failed = true;
+		link->has_completion = result == NVWAL_POLL_GOT;
+		if (result == NVWAL_POLL_FAILED)
+			link->failed = !explain("could not poll for RDMA completions", &link->failure);
 	}
 	return link->has_completion || link->failed;
 }
@@ -555,7 +512,7 @@ NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
 				? NVWAL_POLL_GOT
 				: NVWAL_POLL_FAILED;
 		link->requests.completions++;
-		if (completion->wr_id == (uintptr_t) &link->flushes_completed)
+		if (completion->opcode == IBV_WC_RDMA_READ)
 			link->flushes_completed++;
 	}
 	return NVWAL_POLL_NOTHING;
@@ -565,32 +522,24 @@ NvwalLinkPoll(NvwalLink *link, NvwalMessageType expected, NvwalMessage *message,
 static bool
 poll_events(NvwalLink *link, NvwalError *err)
 {
-	enum rpma_conn_event event;
-
 	if (!is_readable(link, link->event_fd))
 		return true;
-	if (!succeeded(rpma_conn_next_event(link->conn, &event), "watch the RDMA connection", err))
-		return false;
-	link->established = event == RPMA_CONN_ESTABLISHED;
-	return link->established ||
-		NvwalFail(err, NVWAL_ERROR_CONNECTION, "RDMA connection has ended: %s",
-				  rpma_utils_conn_event_2str(event));
+	link->established = link->library->next_event(link->end, &link->answer, err);
+	return link->established || explain("RDMA connection has ended", err);
 }
 
 /*
  * Take the completion queue's notification and the connection's event, if any.
  *
- * librpma arms the queue when it makes it, and again whenever a notification is
- * taken.  So the queue is either armed or has one notification waiting, and for as
- * long as that is left there, completions raise no interrupt.
+ * The queue is armed when it is made, and again whenever a notification is taken.
+ * So it is either armed or has one notification waiting, and for as long as that
+ * is left there, completions raise no interrupt.
  */
 void
 NvwalLinkTakeEvents(NvwalLink *link)
 {
-	int result = rpma_cq_wait(link->cq);
-
 	if (!link->failed)
-		link->failed = (result != RPMA_E_NO_COMPLETION &&
-						!succeeded(result, "wait for RDMA completions", &link->failure)) ||
+		link->failed = !(link->library->rearm(link->end, &link->failure) ||
+						 explain("could not wait for RDMA completions", &link->failure)) ||
 			!poll_events(link, &link->failure);
 }

@@ -2,9 +2,8 @@
  * link.h
  *	  One end of an RDMA connection: messages, and writes into one region.
  *
- * link.c is the only file that uses librpma, which is no longer maintained; it
- * could be rewritten on plain verbs behind this interface.  Nothing here blocks,
- * except to resolve an address.
+ * It runs on librpma or on plain verbs; see library.h.  Nothing here blocks, except
+ * to resolve an address.
  */
 #ifndef NVWAL_RDMA_LINK_H
 #define NVWAL_RDMA_LINK_H
@@ -38,10 +37,14 @@ NvwalFlushOf(NvwalRdmaMethod method)
 	return method == NVWAL_RDMA_DIRECT_WRITE ? NVWAL_FLUSH_DURABLE : NVWAL_FLUSH_VISIBLE;
 }
 
-extern NvwalLink *NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err);
+extern NvwalLink *NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalRdmaOptions options,
+								NvwalError *err);
+extern NvwalRdmaLibrary NvwalLinkLibrary(const NvwalLink *link);
+extern const char *NvwalLinkDevice(const NvwalLink *link);
 extern bool NvwalLinkRegister(NvwalLink *link, void *memory, size_t size, NvwalFlushType flush,
 							  NvwalError *err);
 extern bool NvwalLinkPinsMemory(const NvwalLink *link);
+extern void NvwalLinkPrefetch(NvwalLink *link, size_t size);
 extern int NvwalLinkFd(const NvwalLink *link);
 extern bool NvwalLinkWatch(NvwalLink *link, int fd, NvwalError *err);
 extern void NvwalLinkClose(NvwalLink *link);
@@ -86,6 +89,19 @@ NvwalLinkArm(NvwalLink *link)
 {
 	NvwalLinkTakeEvents(link);
 	return !NvwalLinkHasNews(link);
+}
+
+/* Listen on the first port from *port to "last" that is free. */
+static inline bool
+NvwalLinkListenFrom(NvwalLink *link, const char *address, int *port, int last, NvwalError *err)
+{
+	for (; *port <= last; (*port)++)
+	{
+		if (NvwalLinkListen(link, address, *port, err))
+			return true;
+		NvwalLinkStopListening(link);
+	}
+	return false;
 }
 
 /* As NvwalLinkPoll(), for a caller that sleeps whenever it gets nothing. */

@@ -31,7 +31,7 @@ typedef struct NvwalGreeting
 	uint8 proof[NVWAL_PROOF_SIZE];
 } NvwalGreeting;
 
-/* What librpma needs in order to write into a remote region */
+/* What a sender needs in order to write into a remote region; see NvwalKeyFields */
 typedef struct NvwalMemoryKey
 {
 	uint8 length;

@@ -50,6 +50,7 @@ register_ring(NvwalReceiver *receiver, NvwalFlushType flush, const char *tcp_rem
 			  NvwalError *err)
 {
 	const NvwalRing *ring = receiver->ring;
+	size_t records = receiver->stats.direct_write ? NVWAL_RECORD_PAGE : 0;
 
 	/* The kernel does not notice a remote write, so msync would skip the page. */
 	if (ring->medium.kind == NVWAL_MEDIUM_FILE)
@@ -67,10 +68,12 @@ register_ring(NvwalReceiver *receiver, NvwalFlushType flush, const char *tcp_rem
 				  ring->medium.path);
 		return NvwalHint(err, MEDIUM_HINT, tcp_remedy);
 	}
-	if (receiver->stats.direct_write)
-		return NvwalLinkRegister(receiver->link, NvwalRingRecords(ring),
-								 NVWAL_RECORD_PAGE + ring->capacity, flush, err);
-	return NvwalLinkRegister(receiver->link, NvwalRingData(ring), ring->capacity, flush, err);
+	if (!NvwalLinkRegister(receiver->link, NvwalRingData(ring) - records, records + ring->capacity,
+						   flush, err))
+		return false;
+	if (ring->medium.kind == NVWAL_MEDIUM_FSDAX)
+		NvwalLinkPrefetch(receiver->link, records + ring->capacity);
+	return true;
 }
 
 /* A sender of version 2 would take WAL in a memory ring for flushed. */
@@ -85,26 +88,45 @@ choose_method(const NvwalReceiverHost *host, int version)
 		: NVWAL_RDMA_STANDBY_PERSISTS;
 }
 
-static bool
-set_up(NvwalReceiver *receiver, const NvwalReceiverHost *host, NvwalRdmaOffer *offer,
-	   NvwalError *err)
+/* Find the device that reaches the sender, and register the ring with it. */
+NvwalReceiver *
+NvwalRdmaPrepare(const NvwalReceiverHost *host, const char *address, NvwalRdmaMethod method,
+				 NvwalError *err)
 {
-	char address[NVWAL_MAX_ADDRESS];
-	NvwalRdmaMethod method;
+	NvwalReceiver *receiver = calloc(1, sizeof(NvwalReceiver));
+
+	if (receiver == NULL)
+	{
+		NvwalFail(err, NVWAL_ERROR_CONNECTION, "out of memory");
+		return NULL;
+	}
+	receiver->ring = host->ring;
+	receiver->stats.direct_write = method != NVWAL_RDMA_STANDBY_PERSISTS;
+	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, host->rdma, err);
+	if (receiver->link != NULL &&
+		register_ring(receiver, NvwalFlushOf(method), host->tcp_remedy, err))
+		return receiver;
+	receiver_close(receiver);
+	return NULL;
+}
+
+bool
+NvwalRdmaJoin(NvwalReceiver *receiver, const char *address, const NvwalRdmaOffer *offer,
+			  NvwalWait wait, NvwalError *err)
+{
+	return NvwalHandshakeConnect(receiver->link, address, offer, wait, err);
+}
+
+static bool
+take_up_offer(NvwalReceiver *receiver, const NvwalReceiverHost *host, const char *address,
+			  const NvwalRdmaOffer *offer, NvwalError *err)
+{
 	NvwalError refusal;
 	bool connected;
 
-	if (!NvwalRequestOffer(host, address, offer, err))
+	if (!NvwalRequestAccept(host->conn, choose_method(host, offer->version), err))
 		return false;
-	method = choose_method(host, offer->version);
-	receiver->stats.direct_write = method != NVWAL_RDMA_STANDBY_PERSISTS;
-
-	receiver->link = NvwalLinkOpen(NVWAL_LINK_RECEIVER, address, err);
-	if (receiver->link == NULL ||
-		!register_ring(receiver, NvwalFlushOf(method), host->tcp_remedy, err) ||
-		!NvwalRequestAccept(host->conn, method, err))
-		return false;
-	connected = NvwalHandshakeConnect(receiver->link, address, offer, host->wait, err);
+	connected = NvwalRdmaJoin(receiver, address, offer, host->wait, err);
 
 	/* Finish the command even after a failure, so that TCP can take over. */
 	if (NvwalAwaitAccept(host, connected ? err : &refusal))
@@ -124,16 +146,13 @@ set_up(NvwalReceiver *receiver, const NvwalReceiverHost *host, NvwalRdmaOffer *o
 static NvwalReceiver *
 receiver_connect(const NvwalReceiverHost *host, NvwalError *err)
 {
-	NvwalReceiver *receiver = calloc(1, sizeof(NvwalReceiver));
+	NvwalReceiver *receiver = NULL;
+	char address[NVWAL_MAX_ADDRESS];
 	NvwalRdmaOffer offer;
 
-	if (receiver == NULL)
-	{
-		NvwalFail(err, NVWAL_ERROR_CONNECTION, "out of memory");
-		return NULL;
-	}
-	receiver->ring = host->ring;
-	if (!set_up(receiver, host, &offer, err))
+	if (NvwalRequestOffer(host, address, &offer, err))
+		receiver = NvwalRdmaPrepare(host, address, choose_method(host, offer.version), err);
+	if (receiver != NULL && !take_up_offer(receiver, host, address, &offer, err))
 	{
 		receiver_close(receiver);
 		receiver = NULL;
@@ -233,6 +252,7 @@ receiver_stats(const NvwalReceiver *receiver)
 {
 	NvwalStreamStats stats = receiver->stats;
 
+	stats.library = NvwalLinkLibrary(receiver->link);
 	stats.requests = NvwalLinkRequests(receiver->link);
 	return stats;
 }

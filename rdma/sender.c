@@ -69,20 +69,17 @@ static bool
 listen_on_free_port(NvwalLink *link, const char *address, int first, int last, int *port,
 					NvwalError *err)
 {
-	for (*port = first; *port <= last; (*port)++)
-	{
-		if (NvwalLinkListen(link, address, *port, err))
-			return true;
-		NvwalLinkStopListening(link);
-	}
+	*port = first;
+	if (NvwalLinkListenFrom(link, address, port, last, err))
+		return true;
 	NvwalDetail(err, "No port from %d to %d is free.", first, last);
 	return NvwalHint(err, "Widen nvwal_rdma_ports; each standby needs a port.");
 }
 
 /* Start listening for the one standby that will be told "offer". */
 static NvwalSender *
-sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer *offer,
-			  NvwalError *err)
+sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOptions options,
+			  NvwalRdmaOffer *offer, NvwalError *err)
 {
 	NvwalSender *sender = calloc(1, sizeof(NvwalSender));
 
@@ -91,7 +88,7 @@ sender_listen(const char *address, int first_port, int last_port, NvwalRdmaOffer
 		NvwalFail(err, NVWAL_ERROR_CONNECTION, "out of memory");
 		return NULL;
 	}
-	sender->link = NvwalLinkOpen(NVWAL_LINK_SENDER, address, err);
+	sender->link = NvwalLinkOpen(NVWAL_LINK_SENDER, address, options, err);
 	if (sender->link == NULL ||
 		!NvwalLinkRegister(sender->link, sender->buffers, sizeof(sender->buffers), NVWAL_FLUSH_NONE,
 						   err) ||
@@ -354,6 +351,7 @@ sender_stats(const NvwalSender *sender)
 {
 	NvwalStreamStats stats = sender->stats;
 
+	stats.library = NvwalLinkLibrary(sender->link);
 	stats.requests = NvwalLinkRequests(sender->link);
 	return stats;
 }

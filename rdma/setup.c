@@ -186,7 +186,7 @@ get_answer(NvwalLink *link, const char *address, int port, NvwalHandshake *hands
 		NvwalLinkDisconnect(link);
 	}
 
-	/* Any other remedy is a guess: librpma does not say whether the network is at fault. */
+	/* Any other remedy is a guess: nothing says whether the network is at fault. */
 	strlcat(err->hint, err->hint[0] != '\0' ? "  " UNREACHABLE_HINT : UNREACHABLE_HINT,
 			sizeof(err->hint));
 	return false;

@@ -12,7 +12,7 @@
 
 #define NVWAL_MAX_ADDRESS 256
 
-/* librpma has no time limits of its own. */
+/* A link has no time limits of its own. */
 static inline int64
 NvwalDeadline(long timeout_ms)
 {

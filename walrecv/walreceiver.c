@@ -192,6 +192,7 @@ NvwalReceiverConnect(WalReceiverConn *conn, TimeLineID sender_timeline)
 		.put = put_on_socket,
 		.make_room = make_room_to_grant,
 		.wait = NvwalSetupSleep,
+		.rdma = NvwalRdmaSettings(),
 		.direct_write = nvwal_rdma_direct_write,
 		.tcp_remedy = "set nvwal_transport to \"tcp\"",
 	};

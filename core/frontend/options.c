@@ -127,6 +127,30 @@ NvwalParseOption(NvwalOptions *options, int option, const char *argument)
 	}
 }
 
+/* The argument of --rdma-library */
+NvwalRdmaLibrary
+NvwalParseLibrary(const char *text)
+{
+	for (size_t i = 0; i < lengthof(NvwalLibraryNames); i++)
+	{
+		if (pg_strcasecmp(text, NvwalLibraryNames[i]) == 0)
+			return (NvwalRdmaLibrary) i;
+	}
+	pg_fatal("invalid RDMA library \"%s\", must be \"auto\", \"librpma\" or \"verbs\"", text);
+}
+
+/* The argument of --rdma-traffic-class.  Switches' manuals give it in hexadecimal too. */
+int
+NvwalParseTrafficClass(const char *text)
+{
+	char *rest;
+	long value = strtol(text, &rest, 0);
+
+	if (rest == text || rest[strspn(rest, " \t")] != '\0' || value < 0 || value > PG_UINT8_MAX)
+		pg_fatal("invalid traffic class \"%s\", must be a number from 0 to 255", text);
+	return (int) value;
+}
+
 /* Call this after the last option. */
 void
 NvwalCheckOptions(const NvwalOptions *options)

@@ -6,6 +6,7 @@
 #define NVWAL_OPTIONS_H
 
 #include "core/ring/ring.h"
+#include "core/transport/transport.h"
 #include "getopt_long.h"
 
 typedef struct NvwalOptions
@@ -38,6 +39,8 @@ extern bool NvwalParseSize(const char *text, int *size_mb);
 extern bool NvwalParseTime(const char *text, int most_ms, int *time_ms);
 extern char *NvwalExpandHome(const char *path);
 extern bool NvwalParseOption(NvwalOptions *options, int option, const char *argument);
+extern NvwalRdmaLibrary NvwalParseLibrary(const char *text);
+extern int NvwalParseTrafficClass(const char *text);
 extern void NvwalCheckOptions(const NvwalOptions *options);
 extern void NvwalPrintOptions(const char *default_size);
 extern char *NvwalResolvePath(const char *ring_path, const char *data_directory);

@@ -4,9 +4,12 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <libpmem.h>
 #include <libpmem2.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/hashfn.h"
 #include "core/ring/persist.h"
@@ -56,12 +59,36 @@ check_environment(NvwalError *err)
 	return true;
 }
 
+/* libpmem would put a device of one 1 GB page at an address that is not aligned for it. */
+static char *
+map_device(const char *path, size_t *length, NvwalError *err)
+{
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	struct pmem2_source *source = NULL;
+	char *base = MAP_FAILED;
+
+	if (fd >= 0 && SHARED(pmem2_source_from_fd)(&source, fd) == 0 &&
+		SHARED(pmem2_source_size)(source, length) == 0)
+		base = mmap(NULL, *length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (base == MAP_FAILED)
+		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %m", path);
+	SHARED(pmem2_source_delete)(&source);
+	if (fd >= 0)
+		close(fd);
+	return base != MAP_FAILED ? base : NULL;
+}
+
 static char *
 map(const char *path, size_t *length, bool *is_pmem, NvwalError *err)
 {
+	struct stat st;
 	int answer = 0;
-	char *base = SHARED(pmem_map_file)(path, 0, 0, 0, length, &answer);
+	char *base;
 
+	*is_pmem = stat(path, &st) == 0 && S_ISCHR(st.st_mode);
+	if (*is_pmem)
+		return map_device(path, length, err);
+	base = SHARED(pmem_map_file)(path, 0, 0, 0, length, &answer);
 	if (base == NULL)
 		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %s", path,
 				  SHARED(pmem_errormsg)());

@@ -29,7 +29,8 @@ typedef struct NvwalPlatform
 
 /* For NVWAL_PERSISTENCE_UNKNOWN.  The message takes the path and the reason. */
 #define NVWAL_UNKNOWN_MESSAGE "it is unknown whether ring \"%s\" survives a power cut: %s"
-#define NVWAL_UNKNOWN_HINT "Find out what backs this memory before you trust it with commits."
+#define NVWAL_UNKNOWN_HINT \
+	"Before you trust it with commits, see it through a power cut with \"nvwalctl selftest\"."
 
 extern NvwalPlatform NvwalAskPlatform(int fd);
 extern NvwalPlatform NvwalAskDevice(int fd);

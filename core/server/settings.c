@@ -15,6 +15,8 @@ int nvwal_drain_interval = NVWAL_DEFAULT_DRAIN_INTERVAL;
 int nvwal_poll_limit = NVWAL_DEFAULT_POLL_LIMIT;
 int nvwal_transport = NVWAL_TRANSPORT_TCP;
 bool nvwal_rdma_direct_write = false;
+int nvwal_rdma_library = NVWAL_LIBRARY_AUTO;
+int nvwal_rdma_traffic_class = 0;
 char *nvwal_rdma_listen;
 char *nvwal_rdma_ports;
 char *nvwal_status;
@@ -29,6 +31,13 @@ const struct config_enum_entry nvwal_transport_options[] = {
 	{"tcp", NVWAL_TRANSPORT_TCP, false},
 	{"rdma", NVWAL_TRANSPORT_RDMA, false},
 	{"prefer_rdma", NVWAL_TRANSPORT_PREFER_RDMA, false},
+	{NULL, 0, false},
+};
+
+const struct config_enum_entry nvwal_rdma_library_options[] = {
+	{"auto", NVWAL_LIBRARY_AUTO, false},
+	{"librpma", NVWAL_LIBRARY_RPMA, false},
+	{"verbs", NVWAL_LIBRARY_VERBS, false},
 	{NULL, 0, false},
 };
 

@@ -25,12 +25,21 @@ extern PGDLLIMPORT int nvwal_drain_interval;
 extern PGDLLIMPORT int nvwal_poll_limit;
 extern PGDLLIMPORT int nvwal_transport;
 extern PGDLLIMPORT bool nvwal_rdma_direct_write;
+extern PGDLLIMPORT int nvwal_rdma_library;
+extern PGDLLIMPORT int nvwal_rdma_traffic_class;
 extern PGDLLIMPORT char *nvwal_rdma_listen;
 extern PGDLLIMPORT char *nvwal_rdma_ports;
 extern PGDLLIMPORT char *nvwal_status;
 
 extern const struct config_enum_entry nvwal_insert_mode_options[];
 extern const struct config_enum_entry nvwal_transport_options[];
+extern const struct config_enum_entry nvwal_rdma_library_options[];
+
+static inline NvwalRdmaOptions
+NvwalRdmaSettings(void)
+{
+	return (NvwalRdmaOptions){nvwal_rdma_library, nvwal_rdma_traffic_class};
+}
 
 extern bool check_nvwal_path(char **newval, void **extra, GucSource source);
 extern bool check_nvwal_misspelt(char **newval, void **extra, GucSource source);
@@ -76,6 +85,12 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 			gettext_noop("Sets for how many microseconds replication may poll before it sleeps."), \
 			gettext_noop("0 turns off polling, and the batching of WAL that no commit waits for.")}, \
 		&nvwal_poll_limit, NVWAL_DEFAULT_POLL_LIMIT, 0, NVWAL_MAX_POLL_LIMIT \
+	}, \
+	{ \
+		{"nvwal_rdma_traffic_class", PGC_SIGHUP, REPLICATION_STANDBY, \
+			gettext_noop("Sets the traffic class of new RDMA connections."), \
+			gettext_noop("0 leaves it to the adapter.")}, \
+		&nvwal_rdma_traffic_class, 0, 0, PG_UINT8_MAX \
 	}
 
 /* PostgreSQL would accept "nvwal.name" in silence, as a setting of some extension. */
@@ -94,8 +109,10 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	NVWAL_MISSPELT("path"), \
 	NVWAL_MISSPELT("poll_limit"), \
 	NVWAL_MISSPELT("rdma_direct_write"), \
+	NVWAL_MISSPELT("rdma_library"), \
 	NVWAL_MISSPELT("rdma_listen"), \
 	NVWAL_MISSPELT("rdma_ports"), \
+	NVWAL_MISSPELT("rdma_traffic_class"), \
 	NVWAL_MISSPELT("size"), \
 	NVWAL_MISSPELT("status"), \
 	NVWAL_MISSPELT("transport"), \
@@ -128,6 +145,11 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 		{"nvwal_insert_mode", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets whether WAL is inserted into the ring, or copied there when it is flushed.")}, \
 		&nvwal_insert_mode, NVWAL_INSERT_STAGED, nvwal_insert_mode_options \
+	}, \
+	{ \
+		{"nvwal_rdma_library", PGC_SIGHUP, REPLICATION_SENDING, \
+			gettext_noop("Sets the library through which new RDMA connections are made.")}, \
+		&nvwal_rdma_library, NVWAL_LIBRARY_AUTO, nvwal_rdma_library_options \
 	}, \
 	{ \
 		{"nvwal_transport", PGC_SIGHUP, REPLICATION_STANDBY, \

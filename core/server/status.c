@@ -59,7 +59,8 @@
 	COLUMN(rdma_writes, int8, stats->requests.writes) \
 	COLUMN(rdma_flushes, int8, stats->requests.flushes) \
 	COLUMN(rdma_sends, int8, stats->requests.sends) \
-	COLUMN(rdma_completions, int8, stats->requests.completions)
+	COLUMN(rdma_completions, int8, stats->requests.completions) \
+	COLUMN(rdma_library, text, stats->library ? NvwalLibraryNames[stats->library] : NULL)
 
 #define AS_JSON(name, type, value) append_##type(json, #name, value);
 #define AS_SQL(name, type, value) ", " #name " pg_catalog." #type

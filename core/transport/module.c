@@ -25,7 +25,7 @@
 #include "core/transport/transport.h"
 
 #define MODULE_NAME "nvwal_rdma"
-#define LIBRARIES_HINT "Install librpma, libibverbs and the provider for the RDMA device."
+#define LIBRARIES_HINT "Install libibverbs, librdmacm and the provider for the RDMA device."
 #define REINSTALL_HINT "Install nvwal again, and run this program from where it is installed."
 
 #ifndef FRONTEND

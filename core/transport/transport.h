@@ -23,6 +23,22 @@ typedef enum NvwalTransport
 	NVWAL_TRANSPORT_PREFER_RDMA, /* only as a wish; a stream has one of the others */
 } NvwalTransport;
 
+typedef enum NvwalRdmaLibrary
+{
+	NVWAL_LIBRARY_AUTO, /* only as a wish */
+	NVWAL_LIBRARY_RPMA,
+	NVWAL_LIBRARY_VERBS,
+} NvwalRdmaLibrary;
+
+static const char *const NvwalLibraryNames[] pg_attribute_unused() = {"auto", "librpma", "verbs"};
+
+/* How one end makes its RDMA connections.  Zeros are the defaults. */
+typedef struct NvwalRdmaOptions
+{
+	NvwalRdmaLibrary library;
+	int traffic_class;
+} NvwalRdmaOptions;
+
 /* The WAL in [start, end); the rest is as in PostgreSQL's XLogData message. */
 typedef struct NvwalBatch
 {
@@ -55,6 +71,7 @@ typedef struct NvwalRequests
 typedef struct NvwalStreamStats
 {
 	bool direct_write; /* the sender acknowledges without the receiver's CPU */
+	NvwalRdmaLibrary library;
 	uint64 wal_bytes;
 	uint64 batches;
 	uint64 acks; /* status updates from the receiver's CPU */
@@ -129,6 +146,7 @@ typedef struct NvwalReceiverHost
 	/* For setting up a channel */
 	struct pg_conn *conn;
 	NvwalWait wait;
+	NvwalRdmaOptions rdma;
 	bool direct_write;		/* RDMA's method of that name is wanted */
 	const char *tcp_remedy; /* how this program's user chooses TCP, for hints */
 } NvwalReceiverHost;

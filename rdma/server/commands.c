@@ -72,7 +72,8 @@ offer_rdma(const char *argument)
 	listener = NvwalLoadRdmaModule("NvwalRdmaListenerTable", &err);
 	if (listener == NULL)
 		NvwalThrow(&err);
-	sender = listener->listen(nvwal_rdma_listen, first_port, last_port, &offer, &err);
+	sender = listener->listen(nvwal_rdma_listen, first_port, last_port, NvwalRdmaSettings(), &offer,
+							  &err);
 	if (sender == NULL)
 		NvwalThrow(&err);
 	NvwalSenderOffer(listener->sender_ops, sender);

@@ -30,33 +30,19 @@ sub refusal (@command)
 
 sub as_root ($script) { return $guest->output($script, root => 1); }
 
-# Give the namespace of a provider's region this mode, and return the device.
-sub configure ($provider, $mode)
-{
-	my $made = decode_json(as_root(<<"END"));
-bus=\$(dirname \$(grep -lx $provider /sys/bus/nd/devices/ndbus*/provider))
-region=\$(cd \$bus/ && echo region*)
-ndctl create-namespace --force --reconfig=namespace\${region#region}.0 --mode=$mode --map=mem --align=2M
-END
-	my $device = '/dev/' . ($made->{blockdev} // $made->{daxregion}{devices}[0]{chardev});
-
-	as_root("chown $> $device");
-	return $device;
-}
-
 my $hmem = as_root("device=/dev/\$(cd /sys/devices/platform/hmem.0 && echo dax*.*); chown $> \$device; echo \$device");
 like(finding($hmem, 'medium'), qr/^problem: .*soft-reserved.*--nvwal-memory/, 'soft-reserved memory is refused');
 like(finding($hmem, 'medium', '--nvwal-emulate'), qr/^problem: .*soft-reserved/, 'even for a trial');
 like(refusal(qw(nvwalctl inspect), "--nvwal-path=$hmem"), qr/soft-reserved/, 'and crashes no tool');
 
-my $virtio = configure('virtio-pmem', 'fsdax');
+my $virtio = $guest->make_namespace('virtio-pmem', 'fsdax');
 as_root("mkfs.ext4 -q -b 4096 -E root_owner=$>:0 $virtio; mount -o dax $virtio /run/lab/fsdax");
 $guest->output('touch /run/lab/fsdax/empty');
 like(finding("/run/lab/fsdax/$_", 'flush'), qr/^ok: msync/, "on virtio-pmem, a file that is $_ is synced") for qw(new empty);
 as_root('umount /run/lab/fsdax');
-like(finding(configure('virtio-pmem', 'devdax'), 'medium'), qr/^problem: .*virtio-pmem.*file system/, 'and a device is refused');
+like(finding($guest->make_namespace('virtio-pmem', 'devdax'), 'medium'), qr/^problem: .*virtio-pmem.*file system/, 'and a device is refused');
 
-my $reserved = configure('e820', 'devdax');
+my $reserved = $guest->make_namespace('e820', 'devdax');
 like(finding($reserved, 'medium'), qr/^unknown: .*memmap=/, 'memory reserved by memmap= is in doubt');
 like(finding($reserved, 'health'), qr/^unknown: .*not counted/, 'and counts no shutdowns');
 

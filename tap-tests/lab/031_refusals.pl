@@ -15,14 +15,6 @@ my ($alpha, $beta) = Nvwal::Lab::guests('alpha', { name => 'beta', fsdax => 1 })
 my $primary = new_primary($alpha, nvwal_rdma_ports => 7471);
 my $standby = new_standby($beta, $primary, wal_retrieve_retry_interval => '1s');
 
-# Starts a node under a command such as prlimit.
-sub start_under ($node, @wrapper)
-{
-	$node->host->output(
-		[ @wrapper, 'pg_ctl', 'start', -D => $node->data_dir, -l => $node->logfile ]);
-	return;
-}
-
 sub explains ($name, $cause, $remedy, @wrapper)
 {
 	my $offset = length $beta->run([ 'cat', $standby->logfile ])->{stdout};
@@ -32,7 +24,7 @@ sub explains ($name, $cause, $remedy, @wrapper)
 	};
 
 	$standby->configure(nvwal_transport => 'rdma');
-	start_under($standby, @wrapper);
+	$standby->start(@wrapper);
 	wait_until("$name: the log has cause and remedy", sub { $logs->('FATAL') });
 	is($standby->sql('SELECT count(*) FROM pg_stat_nvwal_connections'),
 		0, "$name: rdma does not stream");
@@ -53,10 +45,10 @@ explains(
 	'prlimit', '--memlock=' . 2**20);
 
 # The dynamic linker finds this before the real library, and cannot load it.
-$beta->output([ 'touch', $beta->disk . '/librpma.so.0' ]);
+$beta->output([ 'touch', $beta->disk . '/librdmacm.so.1' ]);
 explains(
-	'no library', 'could not load the RDMA module.*librpma',
-	'Install librpma', 'env',
+	'no library', 'could not load the RDMA module.*librdmacm',
+	'Install libibverbs, librdmacm', 'env',
 	'LD_LIBRARY_PATH=' . $beta->disk);
 
 $standby->configure(nvwal_path => $beta->disk . '/ring');
@@ -79,7 +71,7 @@ wait_until('the port is taken',
 explains('no free port', 'could not listen for RDMA', 'Widen nvwal_rdma_ports');
 
 $primary->stop;
-start_under($primary, 'prlimit', '--memlock=' . 2**19);
+$primary->start('prlimit', '--memlock=' . 2**19);
 explains(
 	'a low limit on the sender',
 	'sending server cannot use RDMA: could not register memory',

@@ -5,7 +5,7 @@ LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils e2fsprogs iproute2 ndctl \
 	ibverbs-providers perl
 LAB_PARTS := $(BUILD)/lab-parts
 LAB_TESTS ?= $(sort $(wildcard tap-tests/lab/*.pl))
-LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,006 010 011 012 014 015 022 030))
+LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,006 007 010 011 012 014 015 016 022 030))
 
 # Real machines serve one test at a time.
 LAB_JOBS ?= $(if $(filter 1,$(JOBS)),1,2)
@@ -22,7 +22,15 @@ $(LAB_PARTS)/vmlinux: tap-tests/lab/bin/fetch-parts | lab-packages
 $(BUILD)/lab/initramfs: $(LAB_PARTS)/vmlinux tap-tests/lab/bin/make-image tap-tests/lab/bin/init
 	@tap-tests/lab/bin/make-image $(LAB_PARTS) $(@D)
 
-lab-image: lab-packages $(BUILD)/lab/initramfs ## Build the kernel and initramfs of the lab's guests
+ifneq ($(filter-out siw,$(LAB_DEVICE))$(filter-out verbs,$(LAB_LIBRARY)),)
+$(error LAB_DEVICE can only be siw, and LAB_LIBRARY only verbs; see docs/lab.md)
+endif
+
+$(BUILD)/lab/siw.ko: $(BUILD)/lab/initramfs tap-tests/lab/bin/build-siw
+	@$(NEED) gcc libelf1
+	@tap-tests/lab/bin/build-siw $(LAB_PARTS) $@
+
+lab-image: lab-packages $(BUILD)/lab/initramfs $(if $(LAB_DEVICE),$(BUILD)/lab/siw.ko) ## Build the kernel and initramfs of the lab's guests
 
 lab-shell: all lab-image ## Boot two guests and run the commands on standard input in them
 	@$(UNPRIVILEGED) lab-shell tap-tests/lab/bin/shell
@@ -30,9 +38,9 @@ lab-shell: all lab-image ## Boot two guests and run the commands on standard inp
 lab-count: all lab-image ## Count the system calls, context switches and copies of a commit over RDMA
 	@$(UNPRIVILEGED) lab-count tap-tests/lab/count/count.pl
 
-check-lab: all lab-image ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
+check-lab: all lab-image $(if $(filter %_release.pl,$(LAB_TESTS)),last-release) ## Run the tests that need guests (LAB_TESTS=FILE... picks some)
 	@$(NVWAL_MAKE) programs/visitor
 	@$(UNPRIVILEGED) check-lab $(LAB_PROVE) $(LAB_TESTS)
 
-check-lab-core: ## Run the most important of them: media, direct write, streaming, switchover, slots, memory rings, promotion and secrets
+check-lab-core: ## Run the most important of them: media, the self-test, both libraries, direct write, streaming, switchover, slots, memory rings, promotion and secrets
 	@$(MAKE) check-lab LAB_TESTS="$(LAB_CORE)"

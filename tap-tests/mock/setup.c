@@ -16,7 +16,7 @@ ConnectEnds(const NvwalRing *ring, bool direct_write, NvwalSender **sender,
 	NvwalRdmaOffer offer;
 	int dropped;
 
-	*sender = NvwalRdmaListenerTable.listen("memory", 1, 1, &offer, err);
+	*sender = NvwalRdmaListenerTable.listen("memory", 1, 1, host.rdma, &offer, err);
 	if (*sender == NULL)
 		return false;
 	*receiver = NvwalRdmaReceiverTable.connect(&host, err);
@@ -76,7 +76,7 @@ NvwalHandshakeAccept(NvwalLink *link, const uint8 *secret, NvwalWait wait, Nvwal
 }
 
 NvwalLink *
-NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalError *err)
+NvwalLinkOpen(NvwalLinkSide side, const char *address, NvwalRdmaOptions options, NvwalError *err)
 {
 	fabric.links[side] = (NvwalLink){.open = true, .armed = true};
 	return &fabric.links[side];
@@ -110,6 +110,17 @@ bool
 NvwalLinkPinsMemory(const NvwalLink *link)
 {
 	return false;
+}
+
+void
+NvwalLinkPrefetch(NvwalLink *link, size_t size)
+{
+}
+
+NvwalRdmaLibrary
+NvwalLinkLibrary(const NvwalLink *link)
+{
+	return NVWAL_LIBRARY_VERBS;
 }
 
 int

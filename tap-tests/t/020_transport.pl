@@ -42,13 +42,16 @@ explains($standby, $primary, 'nvwal_rdma_listen is not set', 'Set it', 'no offer
 $primary->configure(nvwal_rdma_listen => '127.0.0.1')->restart;
 explains($standby, $primary, 'could not find an RDMA device', 'rdma link', 'no device');
 
+$primary->configure(nvwal_rdma_library => 'librpma', nvwal_rdma_traffic_class => 104)->restart;
+explains($standby, $primary, 'could not use librpma: it cannot set a traffic class', 'Choose', 'librpma insisted on');
+
 {
 	# The dynamic linker finds this before the real library, and cannot load it.
 	local $ENV{LD_LIBRARY_PATH} = PostgreSQL::Test::Utils::tempdir();
-	append_to_file("$ENV{LD_LIBRARY_PATH}/librpma.so.0", '');
+	append_to_file("$ENV{LD_LIBRARY_PATH}/librdmacm.so.1", '');
 	$primary->restart;
 }
-explains($standby, $primary, 'could not load the RDMA module.*librpma', 'Install', 'no library');
+explains($standby, $primary, 'could not load the RDMA module.*librdmacm', 'Install', 'no library');
 
 $standby->configure(nvwal_path => '')->restart;
 explains($standby, $primary, 'without a ring', 'Set nvwal_path', 'no ring');

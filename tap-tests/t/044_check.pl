@@ -53,8 +53,8 @@ finds([ "$shm/new", '--nvwal-emulate', '--nvwal-size=16TB' ],
 
 my @limited = ('prlimit', '--memlock=65536', 'nvwalctl', 'check', "$disk/new", '--nvwal-size=2');
 my $shortfall = qr/locked_memory +the limit is 64 kB.* needs 3072 kB\n.*ulimit -l/;
-command_like(\@limited, qr/^warning +$shortfall.*is fit/ms, 'a low locked-memory limit is a warning');
-command_checks_all([ @limited, '--rdma' ], 1, [qr/^problem +$shortfall.*is not fit/ms], [], 'and with --rdma a problem');
+command_like(\@limited, qr/^ok +locked_memory +none is needed/m, 'an ordinary file needs no locked memory');
+command_checks_all([ @limited, '--rdma' ], 1, [qr/^problem +$shortfall.*is not fit/ms], [], 'with --rdma, a low limit is a problem');
 unlike((run_command([ 'sh', '-c', 'ldd "$(command -v nvwalctl)"' ]))[0] || 'verbs', qr/rpma|verbs/,
 	'nvwalctl itself needs no RDMA library');
 

@@ -105,8 +105,8 @@ command_checks_all($receiver->command($primary, qw(--transport=rdma --no-loop)),
 	command_fails_like($command, qr{\Q$home\E/lib/nvwal_rdma.so": No such file.*Install nvwal}s,
 		'the module is looked for beside the program');
 	append_to_file("$home/lib/nvwal_rdma.so",
-		slurp_file("$ENV{NVWAL_INSTALL}/lib/nvwal_rdma.so") =~ s/librpma\.so/libgone.so/gr);
-	command_fails_like($command, qr/libgone.so.*Install librpma/s, 'a missing library is named');
+		slurp_file("$ENV{NVWAL_INSTALL}/lib/nvwal_rdma.so") =~ s/librdmacm\.so/libnowhere.s/gr);
+	command_fails_like($command, qr/libnowhere.*Install libibverbs, librdmacm/s, 'a missing library is named');
 }
 $receiver->start($primary, qw(--transport=prefer_rdma --status-interval=1));
 $primary->sql("SELECT pg_logical_emit_message(true, 'a', 'quiet' || 'ly')");

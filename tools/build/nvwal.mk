@@ -82,7 +82,7 @@ libnvwal_client.a: $(call objects,client,$(CLIENT))
 
 nvwal_rdma$(DLSUFFIX): $(call objects,module,$(MODULE))
 	$(CC) $(CFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(libpq) -lpgport_shlib \
-		-lrpma -libverbs -lcrypto -lm -Wl,-z,defs $(MODULE_IMPORTS:%=-Wl,--ignore-unresolved-symbol=%)
+		-lrdmacm -libverbs -lcrypto -lm -Wl,-z,defs $(MODULE_IMPORTS:%=-Wl,--ignore-unresolved-symbol=%)
 
 # $(call link_client,MORE LIBRARIES)
 link_client = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $(filter %.o %.a,$^) \

@@ -2,7 +2,8 @@
 
 BUILD_PACKAGES := gcc libc6-dev bison flex perl pkg-config git bzip2 \
 	libreadline-dev zlib1g-dev libssl-dev libicu-dev liblz4-dev libzstd-dev \
-	libipc-run-perl libpmem-dev libpmem2-dev librpma-dev libibverbs-dev ibverbs-providers
+	libipc-run-perl libpmem-dev libpmem2-dev libibverbs-dev librdmacm-dev ibverbs-providers \
+	--if-offered librpma-dev
 
 TARBALL := $(BUILD)/postgresql.tar.bz2
 PATCHED := $(BUILD)/postgres

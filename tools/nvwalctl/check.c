@@ -12,7 +12,6 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -23,7 +22,7 @@
 #include "core/ring/health.h"
 #include "core/ring/ownership.h"
 #include "core/ring/persist.h"
-#include "rdma/api.h"
+#include "tools/nvwalctl/check.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/logind.h"
 #include "tools/nvwalctl/nvwalctl.h"
@@ -32,20 +31,12 @@
 
 #define TRIAL_SIZE (NVWAL_HEADER_SIZE + NVWAL_MIN_SIZE_MB * NVWAL_MB)
 
-typedef enum Severity
-{
-	FINDING_OK,
-	FINDING_UNKNOWN, /* the platform does not say */
-	FINDING_WARNING, /* a ring works there, but less well than it might */
-	FINDING_PROBLEM,
-} Severity;
-
 static bool print_findings;
 static int problems;
 
 /* Only FINDING_OK may come without a remedy. */
-pg_attribute_printf(4, 5) static void finding(const char *name, Severity severity,
-											  const char *remedy, const char *fmt, ...)
+void
+Finding(const char *name, Severity severity, const char *remedy, const char *fmt, ...)
 {
 	static const char *const severities[] = {"ok", "unknown", "warning", "problem"};
 	char message[2 * NVWAL_ERROR_TEXT];
@@ -84,9 +75,9 @@ check_persistent_memory(const NvwalMedium *medium, const char *kind)
 	NvwalPlatform platform = NvwalMediumPlatform(medium);
 
 	if (platform.persistence == NVWAL_PERSISTENCE_OK)
-		finding("medium", FINDING_OK, NULL, "%s, on memory that the platform saves", kind);
+		Finding("medium", FINDING_OK, NULL, "%s, on memory that the platform saves", kind);
 	else
-		finding("medium", FINDING_UNKNOWN, NVWAL_UNKNOWN_HINT,
+		Finding("medium", FINDING_UNKNOWN, NVWAL_UNKNOWN_HINT,
 				"%s, which may not survive a power cut: %s", kind, platform.reason);
 }
 
@@ -102,17 +93,17 @@ check_kind(const NvwalMedium *medium)
 			check_persistent_memory(medium, "fsdax: a file on a DAX file system");
 			break;
 		case NVWAL_MEDIUM_FILE:
-			finding("medium", FINDING_WARNING,
+			Finding("medium", FINDING_WARNING,
 					"Use a DAX device, or a file system mounted with \"-o dax\".",
 					"file: not persistent memory; safe, but no faster than stock PostgreSQL");
 			break;
 		case NVWAL_MEDIUM_EMULATED:
-			finding(
+			Finding(
 				"medium", FINDING_WARNING, "Use nvwal_emulate only for trials.",
 				"emulated: a power cut or reboot loses the ring, and with it the newest commits");
 			break;
 		case NVWAL_MEDIUM_MEMORY:
-			finding("medium", FINDING_OK, NULL, "memory: outlasts a crash, but not a reboot");
+			Finding("medium", FINDING_OK, NULL, "memory: outlasts a crash, but not a reboot");
 			break;
 	}
 }
@@ -121,13 +112,13 @@ static void
 check_flush(const NvwalMedium *medium)
 {
 	if (medium->kind == NVWAL_MEDIUM_FILE)
-		finding("flush", FINDING_OK, NULL, "msync");
+		Finding("flush", FINDING_OK, NULL, "msync");
 	else if (medium->kind == NVWAL_MEDIUM_MEMORY)
-		finding("flush", FINDING_OK, NULL, "none; WAL is durable only once it is drained");
+		Finding("flush", FINDING_OK, NULL, "none; WAL is durable only once it is drained");
 	else if (NvwalPmem.saves_caches())
-		finding("flush", FINDING_OK, NULL, "a fence; the platform saves its CPU caches (eADR)");
+		Finding("flush", FINDING_OK, NULL, "a fence; the platform saves its CPU caches (eADR)");
 	else
-		finding("flush", FINDING_OK, NULL, "cache-line flush instructions and a fence");
+		Finding("flush", FINDING_OK, NULL, "cache-line flush instructions and a fence");
 }
 
 /* A number from the device's directory in sysfs, or 0. */
@@ -154,10 +145,10 @@ check_device_alignment(const NvwalMedium *medium)
 	if (alignment == 0)
 		alignment = device_attribute(medium, "../dax_region/align");
 	if (alignment == 0)
-		finding("alignment", FINDING_WARNING, "See that \"ndctl list\" shows at least 2 MB.",
+		Finding("alignment", FINDING_WARNING, "See that \"ndctl list\" shows at least 2 MB.",
 				"the device's page size cannot be read");
 	else
-		finding(
+		Finding(
 			"alignment", alignment >= HUGE_PAGE ? FINDING_OK : FINDING_WARNING,
 			"Small pages slow commits.  Make the namespace with \"ndctl create-namespace --align 2M\".",
 			"the device is mapped in pages of " UINT64_FORMAT " kB", alignment / 1024);
@@ -187,9 +178,9 @@ check_file_alignment(const NvwalMedium *medium)
 	int misaligned = count_misaligned_extents(medium->fd);
 
 	if (misaligned == 0)
-		finding("alignment", FINDING_OK, NULL, "the file's blocks are aligned for 2 MB pages");
+		Finding("alignment", FINDING_OK, NULL, "the file's blocks are aligned for 2 MB pages");
 	else
-		finding(
+		Finding(
 			"alignment", FINDING_WARNING,
 			"Small pages slow commits.  Make the file system with \"mkfs.xfs -d su=2m,sw=1\" or "
 			"\"mkfs.ext4 -b 4096 -E stride=512\".",
@@ -201,12 +192,12 @@ static void
 check_logout(const NvwalMedium *medium)
 {
 	if (LogoutWouldRemove(medium->path))
-		finding("logout", FINDING_WARNING,
+		Finding("logout", FINDING_WARNING,
 				"Run the server as a system user, set RemoveIPC=no in logind.conf, or use another "
 				"tmpfs, such as /run.",
 				"systemd deletes this user's files in /dev/shm when the user logs out");
 	else
-		finding("logout", FINDING_OK, NULL, "systemd's RemoveIPC does not apply to it");
+		Finding("logout", FINDING_OK, NULL, "systemd's RemoveIPC does not apply to it");
 }
 
 static void
@@ -221,122 +212,7 @@ check_platform(const NvwalMedium *medium)
 	else if (medium->kind == NVWAL_MEDIUM_FSDAX)
 		check_file_alignment(medium);
 	else
-		finding("alignment", FINDING_OK, NULL, "it matters only on persistent memory");
-}
-
-/*
- * Could a ring there receive WAL over RDMA?  It works without, so a "no" is only
- * a warning unless RDMA was asked for.
- */
-
-#define MAX_DEVICES 32
-
-#define LIMIT_REMEDY "Raise \"ulimit -l\", or LimitMEMLOCK under systemd, for the server."
-#define MEDIUM_REMEDY "To receive WAL over RDMA, put the ring on a DAX device."
-#define MEMORY_REMEDY "Try a ring on another tmpfs, or receive WAL over TCP."
-
-static void
-check_locked_memory(uint64 capacity, Severity lack)
-{
-	/* The queues are locked in memory too. */
-	uint64 needed = capacity + NVWAL_MB;
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-		finding("locked_memory", FINDING_OK, NULL, "there is no limit");
-	else
-		finding("locked_memory", limit.rlim_cur >= needed ? FINDING_OK : lack, LIMIT_REMEDY,
-				"the limit is " UINT64_FORMAT " kB, and receiving over RDMA needs " UINT64_FORMAT
-				" kB",
-				(uint64) limit.rlim_cur / 1024, needed / 1024);
-}
-
-static bool
-is_usable(const NvwalRdmaDevice *device)
-{
-	return device->open_errno == 0 && device->active;
-}
-
-static void
-report_device(const NvwalRdmaDevice *device, Severity lack)
-{
-	if (device->open_errno != 0)
-		finding("rdma_device", lack, "Let the server's user open /dev/infiniband/uverbs*.",
-				"%s cannot be opened: %s", device->name, strerror(device->open_errno));
-	else
-		finding("rdma_device", device->active ? FINDING_OK : lack,
-				"Check the cable and \"rdma link\".", "%s is %s, and has %son-demand paging",
-				device->name, device->active ? "up" : "down",
-				device->on_demand_paging ? "" : "no ");
-}
-
-/* The first two rules are the receiver's own. */
-static void
-report_registration(const NvwalRdmaDevice *device, const NvwalMedium *medium, size_t tried,
-					Severity lack)
-{
-	const char *name = "registration";
-	const char *remedy = medium->kind == NVWAL_MEDIUM_MEMORY ? MEMORY_REMEDY : MEDIUM_REMEDY;
-
-	if (medium->kind == NVWAL_MEDIUM_FILE)
-		finding(name, lack, MEDIUM_REMEDY, "%s cannot write to an ordinary file", device->name);
-	else if (medium->kind == NVWAL_MEDIUM_FSDAX && !device->on_demand_paging)
-		finding(name, lack, MEDIUM_REMEDY,
-				"%s cannot write to file-system DAX without on-demand paging", device->name);
-	else if (device->register_errno != 0)
-		finding(name, lack, device->register_errno == ENOMEM ? LIMIT_REMEDY : remedy,
-				"%s cannot register the medium: %s", device->name,
-				strerror(device->register_errno));
-	else if (tried == 0)
-		finding(name, FINDING_WARNING, "Remove the file, and run this again.",
-				"the file is too short to try on %s", device->name);
-	else
-		finding(name, FINDING_OK, NULL, "%s can register the medium (tried with %zu MB)",
-				device->name, (size_t) (tried / NVWAL_MB));
-}
-
-static void
-check_devices(const NvwalRdmaProbeOps *module, const NvwalMedium *medium, uint64 capacity,
-			  Severity lack)
-{
-	NvwalRdmaDevice devices[MAX_DEVICES];
-	size_t size = medium->kind != NVWAL_MEDIUM_FILE && medium->length > NVWAL_HEADER_SIZE
-		? Min(capacity, medium->length - NVWAL_HEADER_SIZE)
-		: 0;
-	int count = module->probe(size > 0 ? medium->base + NVWAL_HEADER_SIZE : NULL, size, devices,
-							  MAX_DEVICES);
-	bool any_usable = false;
-
-	if (count == 0)
-		finding("rdma_device", lack,
-				"For RDMA, check \"rdma link\", and install the device's provider "
-				"(ibverbs-providers).",
-				"there is none, so WAL can come only over TCP");
-	for (int i = 0; i < count; i++)
-		any_usable |= is_usable(&devices[i]);
-	for (int i = 0; i < count; i++)
-	{
-		/* A spare adapter that is unplugged does no harm. */
-		report_device(&devices[i], any_usable ? FINDING_WARNING : lack);
-		if (is_usable(&devices[i]))
-			report_registration(&devices[i], medium, size, lack);
-	}
-}
-
-static void
-check_rdma(const NvwalMedium *medium, uint64 capacity, bool required)
-{
-	Severity lack = required ? FINDING_PROBLEM : FINDING_WARNING;
-	NvwalError err;
-	const NvwalRdmaProbeOps *module = NvwalLoadRdmaModule("NvwalRdmaProbeTable", &err);
-
-	/* File-system DAX is paged on demand if it works at all, and then is not locked. */
-	check_locked_memory(medium->kind == NVWAL_MEDIUM_FSDAX ? 0 : capacity, lack);
-	if (module != NULL)
-		check_devices(module, medium, capacity, lack);
-	else
-		finding("rdma_device", lack, err.hint[0] != '\0' ? err.hint : "Install nvwal again.", "%s",
-				err.message);
+		Finding("alignment", FINDING_OK, NULL, "it matters only on persistent memory");
 }
 
 /*
@@ -346,7 +222,7 @@ check_rdma(const NvwalMedium *medium, uint64 capacity, bool required)
 static void
 problem(const char *name, const NvwalError *err)
 {
-	finding(name, FINDING_PROBLEM, err->hint[0] != '\0' ? err->hint : "Choose another path.", "%s",
+	Finding(name, FINDING_PROBLEM, err->hint[0] != '\0' ? err->hint : "Choose another path.", "%s",
 			err->message);
 }
 
@@ -396,15 +272,15 @@ check_permissions(const NvwalMedium *medium)
 	struct stat st;
 
 	if (geteuid() == 0)
-		finding("permissions", FINDING_WARNING, "Run this as the server's user.",
+		Finding("permissions", FINDING_WARNING, "Run this as the server's user.",
 				"root may open anything, and lock any amount of memory");
 	else if (fstat(medium->fd, &st) == 0 && (st.st_mode & (S_IROTH | S_IWOTH)))
-		finding(
+		Finding(
 			"permissions", FINDING_WARNING,
 			"WAL holds table data.  Run \"chmod o=\" on it, or set MODE in the device's udev rule.",
 			"every user has access to it (mode %04o)", st.st_mode & ALLPERMS);
 	else
-		finding("permissions", FINDING_OK, NULL, "this user can %s it",
+		Finding("permissions", FINDING_OK, NULL, "this user can %s it",
 				medium->created ? "create" : "read and write");
 }
 
@@ -422,19 +298,19 @@ check_contents(NvwalRing *ring)
 		return 0;
 	}
 	if (!ring->medium.created && RingIsHeld(ring))
-		finding("contents", FINDING_WARNING, "Any other server needs a ring of its own.",
+		Finding("contents", FINDING_WARNING, "Any other server needs a ring of its own.",
 				"a process is using it, for \"%s\"", state->owner);
 	else if (!found)
-		finding("contents", FINDING_OK, NULL, ring->medium.created ? "nothing yet" : "blank");
+		Finding("contents", FINDING_OK, NULL, ring->medium.created ? "nothing yet" : "blank");
 	else if (state->flags & NVWAL_IN_USE)
-		finding(
+		Finding(
 			"contents", FINDING_WARNING,
 			"Start that server, or run \"nvwalctl drain\".  If its directory is gone, save the "
 			"WAL with \"nvwalctl drain -o\", and only then run \"nvwalctl discard --nvwal-path\".",
 			"a ring that \"%s\" still needs, with " UINT64_FORMAT " bytes of undrained WAL",
 			state->owner, UndrainedBytes(ring));
 	else
-		finding("contents", FINDING_WARNING,
+		Finding("contents", FINDING_WARNING,
 				"Any other directory can use it after \"nvwalctl discard --nvwal-path\".",
 				"a clean ring, last used by \"%s\"", state->owner);
 	return ring->capacity;
@@ -458,7 +334,7 @@ check_size(const NvwalMedium *medium, uint64 capacity)
 {
 	uint64 most = Max(room(medium), NVWAL_HEADER_SIZE) - NVWAL_HEADER_SIZE;
 
-	finding(
+	Finding(
 		"size", capacity <= most ? FINDING_OK : FINDING_PROBLEM,
 		medium->memory
 			? "Use a smaller nvwal_size, and give it here with --nvwal-size; or enlarge the file system: \"mount -o remount,size=SIZE\", or a container's --shm-size."
@@ -484,12 +360,12 @@ check_health(const NvwalRing *ring, uint64 capacity)
 		problem("health", &err);
 	}
 	else if (medium->platform.hides_bad_blocks)
-		finding("health", FINDING_UNKNOWN, "Run this as root too, or see \"ndctl list -M\".",
+		Finding("health", FINDING_UNKNOWN, "Run this as root too, or see \"ndctl list -M\".",
 				"only root can see whether it has bad blocks");
 	else if (NvwalCountShutdowns(medium).device != 0)
-		finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are counted");
+		Finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are counted");
 	else
-		finding("health", medium->platform.has_region ? FINDING_UNKNOWN : FINDING_OK,
+		Finding("health", medium->platform.has_region ? FINDING_UNKNOWN : FINDING_OK,
 				"After a power cut, see \"ndctl list --dimms --health\".",
 				"no bad block is listed; unsafe shutdowns are not counted");
 }
@@ -509,7 +385,7 @@ check_medium(NvwalRing *ring, const Arguments *arguments)
 		capacity = NVWAL_DEFAULT_SIZE_MB * NVWAL_MB;
 	check_size(&ring->medium, capacity);
 	check_health(ring, capacity);
-	check_rdma(&ring->medium, capacity, arguments->rdma);
+	CheckRdma(&ring->medium, capacity, arguments->rdma);
 	return capacity;
 }
 

@@ -25,6 +25,8 @@ enum
 	OPTION_NO_SYNC,
 	OPTION_SYNCHRONOUS,
 	OPTION_POLL_LIMIT,
+	OPTION_RDMA_LIBRARY,
+	OPTION_RDMA_TRAFFIC_CLASS,
 	OPTION_TRANSPORT,
 };
 
@@ -48,6 +50,8 @@ static const struct option long_options[] = {
 	{"port", required_argument, NULL, 'p'},
 	{"slot", required_argument, NULL, 'S'},
 	{"poll-limit", required_argument, NULL, OPTION_POLL_LIMIT},
+	{"rdma-library", required_argument, NULL, OPTION_RDMA_LIBRARY},
+	{"rdma-traffic-class", required_argument, NULL, OPTION_RDMA_TRAFFIC_CLASS},
 	{"status-interval", required_argument, NULL, 's'},
 	{"synchronous", no_argument, NULL, OPTION_SYNCHRONOUS},
 	{"transport", required_argument, NULL, OPTION_TRANSPORT},
@@ -78,6 +82,9 @@ usage(const char *name)
 		"      --no-sync             accepted; WAL is made durable all the same\n"
 		"      --poll-limit=USEC     how long to poll before sleeping (default: " CppAsString2(
 			NVWAL_DEFAULT_POLL_LIMIT) ")\n"
+									  "      --rdma-library=NAME   auto (default), librpma or verbs\n"
+									  "      --rdma-traffic-class=N\n"
+									  "                            RDMA's traffic class (default: the adapter's)\n"
 									  "  -s, --status-interval=SECS\n"
 									  "                            longest time between status updates, and between\n"
 									  "                            drains (default: %d)\n"
@@ -271,6 +278,12 @@ parse_option(int option, char *value)
 			if (!option_parse_int(value, "--poll-limit", 0, NVWAL_MAX_POLL_LIMIT,
 								  &arguments.poll_limit))
 				exit(1);
+			break;
+		case OPTION_RDMA_LIBRARY:
+			arguments.rdma.library = NvwalParseLibrary(value);
+			break;
+		case OPTION_RDMA_TRAFFIC_CLASS:
+			arguments.rdma.traffic_class = NvwalParseTrafficClass(value);
 			break;
 		case OPTION_TRANSPORT:
 			arguments.transport = parse_transport(value);

@@ -28,6 +28,7 @@ typedef struct Arguments
 	char *directory; /* absolute */
 	NvwalOptions ring;
 	NvwalTransport transport;
+	NvwalRdmaOptions rdma;
 	pg_compress_specification compression;
 	char *slot;
 	bool slot_may_exist;

@@ -107,6 +107,7 @@ open_transport(PGconn *server)
 		.make_room = AwaitRoom,
 		.conn = server,
 		.wait = NvwalSetupSleep,
+		.rdma = arguments.rdma,
 		.tcp_remedy = "use --transport=tcp",
 	};
 	if (NvwalIncomingOpen(&incoming, arguments.transport, &err))

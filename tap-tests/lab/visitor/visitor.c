@@ -35,7 +35,7 @@ must(bool succeeded)
 static NvwalLink *
 open_link(NvwalLinkSide side)
 {
-	NvwalLink *link = NvwalLinkOpen(side, address, &err);
+	NvwalLink *link = NvwalLinkOpen(side, address, host.rdma, &err);
 
 	must(link != NULL && NvwalLinkRegister(link, region, sizeof(region), NVWAL_FLUSH_NONE, &err));
 	return link;

@@ -19,7 +19,7 @@ use Nvwal::Lab::Machine;
 use Nvwal::Lab::Process;
 use Nvwal::Wait qw(wait_until);
 
-# Returns a test's booted hosts, one for each name or { name, fsdax, lookalikes }.
+# Returns a test's booted hosts, one for each name or { name, fsdax, ... }.
 # They are real machines if the environment describes any; see Nvwal::Lab::Machine.
 sub guests (@wanted)
 {

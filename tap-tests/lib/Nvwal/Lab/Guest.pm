@@ -8,6 +8,7 @@ use v5.36;
 use parent 'Nvwal::Lab::Host';
 
 use Carp;
+use JSON::PP qw(decode_json);
 use Nvwal::Lab::Process;
 
 my $DISK_MB = 4096;
@@ -24,10 +25,11 @@ my @KERNEL_OPTIONS = qw(console=ttyS0 quiet panic=-1 no_timer_check
 my @LOOKALIKE_OPTIONS = qw(memmap=128M!512M memmap=128M%640M-1+0xefffffff);
 
 # Arguments: name, number (from 1), directory (for its files), results (for its
-# logs), link (the socket of its port on the switch), fsdax and lookalikes.
+# logs), link (the socket of its port on the switch), fsdax, lookalikes and nvdimm_mb.
 sub new ($class, %args)
 {
 	my $self = bless {
+		nvdimm_mb => $NVDIMM_MB,
 		%args,
 		address => "192.0.2.$args{number}",
 		disk => '/run/lab/disk',
@@ -37,7 +39,7 @@ sub new ($class, %args)
 		nvdimms => [ 'devdax', $args{fsdax} ? 'fsdax' : () ],
 	}, $class;
 
-	$self->_create_file($_, $NVDIMM_MB) for @{ $self->{nvdimms} };
+	$self->_create_file($_, $self->{nvdimm_mb}) for @{ $self->{nvdimms} };
 	$self->_create_file('virtio', $NVDIMM_MB) if $args{lookalikes};
 	my $disk = $self->_create_file('disk', $DISK_MB);
 	my $options = 'lazy_itable_init=0,root_owner=' . join(':', $self->_owner);
@@ -54,13 +56,35 @@ sub tmpfs { return '/dev/shm'; }
 
 # The network interface that has its address, and the RDMA device on that.
 sub interface { return 'eth0'; }
-sub rdma_device { return 'rxe0'; }
+sub rdma_device { return ($ENV{LAB_DEVICE} || 'rxe') . '0'; }
 
 # A directory on file-system DAX.
 sub fsdax ($self)
 {
 	croak "$self->{name} was made without file-system DAX" if !$self->{fsdax};
 	return '/run/lab/fsdax';
+}
+
+# Give the namespace of a provider's region this mode, and return the device.
+sub make_namespace ($self, $provider, $mode, $alignment = '2M')
+{
+	my $made = decode_json($self->output(<<"END", root => 1));
+bus=\$(dirname \$(grep -lx $provider /sys/bus/nd/devices/ndbus*/provider))
+region=\$(cd \$bus/ && echo region*)
+ndctl create-namespace --force --reconfig=namespace\${region#region}.0 --mode=$mode --map=mem --align=$alignment
+END
+	my $device = '/dev/' . ($made->{blockdev} // $made->{daxregion}{devices}[0]{chardev});
+
+	$self->output("chown $> $device", root => 1);
+	return $device;
+}
+
+# Soft-iWARP has no counter, so there it is the interface's, with libpq's packets.
+sub rdma_packets_received ($self)
+{
+	return $ENV{LAB_DEVICE}
+	  ? $self->output('cat /sys/class/net/eth0/statistics/rx_packets')
+	  : $self->SUPER::rdma_packets_received;
 }
 
 # From the next boot on, its NVDIMMs say that they would not be saved.
@@ -86,7 +110,7 @@ sub _machine_options ($self)
 		qw(-accel tcg -smp 1 -nodefaults -display none -no-reboot),
 		-cpu => $CPU,
 		-machine => 'pc,nvdimm=on',
-		-m => '1G,slots=2,maxmem=4G',
+		-m => '1G,slots=2,maxmem=8G',
 		-kernel => "$image/vmlinux",
 		-initrd => "$image/initramfs",
 		-append => join(' ', @KERNEL_OPTIONS, $self->{lookalikes} ? @LOOKALIKE_OPTIONS : (), '--', $init_arguments));
@@ -115,8 +139,8 @@ sub _storage_options ($self)
 	while (my ($slot, $kind) = each @{ $self->{nvdimms} })
 	{
 		push @options,
-		  -object => "memory-backend-file,id=$kind,share=on,align=2M,"
-		  . "mem-path=$self->{name}.$kind,size=${NVDIMM_MB}M",
+		  -object => "memory-backend-file,id=$kind,share=on,align=$self->{nvdimm_mb}M,"
+		  . "mem-path=$self->{name}.$kind,size=$self->{nvdimm_mb}M",
 		  -device => "nvdimm,memdev=$kind,slot=$slot" . ($self->{unarmed} ? ',unarmed=on' : '');
 	}
 	push @options,
@@ -154,7 +178,9 @@ sub _set_up ($self)
 			$self->_script('guest-setup'),
 			$self->{name}, $self->{address},
 			join(':', $self->_owner),
-			$self->{boots} == 1 ? 'first' : 'again'
+			$self->{boots} == 1 ? 'first' : 'again',
+			$ENV{LAB_DEVICE} ? "$ENV{NVWAL_LAB_IMAGE}/siw.ko" : '',
+			$ENV{LAB_LIBRARY} // ''
 		],
 		root => 1);
 }

@@ -24,6 +24,7 @@ my ($WRITE_FIRST, $WRITE_MIDDLE, $WRITE_LAST, $WRITE_ONLY, $DATAGRAM) =
 my %FILTERS = (
 	all => [ $TCP, $ROCE ],
 	rdma => [$ROCE],
+	class_104 => ["$ROCE match ip tos 104 0xfc"],
 	writes => [ $WRITE_FIRST, $WRITE_MIDDLE, $WRITE_LAST, $WRITE_ONLY ],
 
 	# A write of several packets then lands in part, and nothing after it does.

@@ -18,7 +18,7 @@ our @CARP_NOT = qw(Nvwal::Lab::Host Nvwal::Node);
 my @INITDB = qw(initdb --username=postgres --auth=trust --no-locale
   --encoding=UTF8 --no-sync);
 
-# Arguments: name, host and optionally port.
+# Arguments: name, host, and optionally port and install (of another build).
 sub new ($class, %args)
 {
 	return bless { port => 5432, %args }, $class;
@@ -91,7 +91,7 @@ sub basebackup ($self, $source, @options)
 {
 	my $job = $self->{host}->start(
 		[
-			'nvwal-basebackup',
+			$self->program('nvwal-basebackup'),
 			-d => $source->connstr . " application_name=$self->{name}",
 			-D => $self->data_dir,
 			-c => 'fast',
@@ -145,13 +145,15 @@ sub append_conf ($self, $file, $text)
 }
 
 # How the host is to find one of this server's programs: by default, in its PATH.
-sub program ($self, $name) { return $name; }
+sub program ($self, $name) { return $self->{install} ? "$self->{install}/bin/$name" : $name; }
 
-sub _pg_ctl ($self, @arguments)
+sub _pg_ctl ($self, @arguments) { return $self->_pg_ctl_under([], @arguments); }
+
+sub _pg_ctl_under ($self, $wrapper, @arguments)
 {
 	my $result = $self->{host}->run(
 		[
-			$self->program('pg_ctl'), @arguments,
+			@$wrapper, $self->program('pg_ctl'), @arguments,
 			-D => $self->data_dir,
 			'--timeout' => int(time_limit() * 0.9)
 		]);
@@ -160,9 +162,10 @@ sub _pg_ctl ($self, @arguments)
 	  $self->{host}->run([ 'tail', '-n', 20, $self->logfile ])->{stdout};
 }
 
-sub start ($self)
+# A wrapper is a command such as prlimit.
+sub start ($self, @wrapper)
 {
-	$self->_pg_ctl('start', -l => $self->logfile);
+	$self->_pg_ctl_under(\@wrapper, 'start', -l => $self->logfile);
 	return $self;
 }
 

@@ -10,7 +10,7 @@ package Nvwal::Lab::Rdma;
 use v5.36;
 
 use Exporter 'import';
-our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS MEMORY);
+our @EXPORT_OK = qw(new_primary new_standby method_settings METHODS MEMORY reconnect carries_wal);
 
 sub METHODS { return qw(standby_persists direct_write); }
 sub MEMORY { return nvwal_memory => 'on', synchronous_commit => 'remote_write'; }
@@ -63,6 +63,27 @@ sub new_standby ($host, $source, @wanted)
 	$node->offer_rdma;
 	$node->configure(%settings);
 	return $node;
+}
+
+# End a primary's streams, and wait until these standbys have new ones.
+sub reconnect ($primary, @standbys)
+{
+	my $ended = $primary->sql('SELECT array_agg(pid) FILTER (WHERE pg_terminate_backend(pid)) FROM pg_stat_replication') || '{}';
+
+	$primary->wait_until('count(*) = ' . @standbys . " FROM pg_stat_replication WHERE state = 'streaming' AND pid <> ALL ('$ended')");
+	$_->wait_until("count(*) = 1 FROM pg_stat_nvwal_connections WHERE direction = 'receive'") for @standbys;
+	return;
+}
+
+# Do these standbys replay more WAL than their rings hold, without losing their streams?
+sub carries_wal ($primary, @standbys)
+{
+	my $streams = 'SELECT array_agg(pid ORDER BY pid) FROM pg_stat_replication';
+	my $before = $primary->sql($streams);
+	my $end = $primary->sql("SELECT pg_logical_emit_message(true, 'a', repeat(md5('b'), 80000))");
+
+	$_->wait_until("pg_last_wal_replay_lsn() >= '$end'") for @standbys;
+	return $primary->sql($streams) eq $before;
 }
 
 1;
