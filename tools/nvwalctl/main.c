@@ -6,8 +6,12 @@
 
 #include "common/logging.h"
 #include "core/frontend/options.h"
+#include "fe_utils/option_utils.h"
 #include "tools/nvwalctl/nvwalctl.h"
 #include "tools/nvwalctl/output.h"
+
+#define SELFTEST_PORT 7470
+#define SELFTEST_DISK "/var/tmp"
 
 /* A letter stands for each option, though only -D, -f, -n and -o can be typed. */
 static const struct option long_options[] = {
@@ -23,6 +27,14 @@ static const struct option long_options[] = {
 	{"own-name", required_argument, NULL, 'O'},
 	{"slot", required_argument, NULL, 'S'},
 	{"primary-conninfo", required_argument, NULL, 'c'},
+	{"disk", required_argument, NULL, 'd'},
+	{"listen", required_argument, NULL, 'L'},
+	{"peer", required_argument, NULL, 'P'},
+	{"port", required_argument, NULL, 'T'},
+	{"secret-file", required_argument, NULL, 'K'},
+	{"power-cut", no_argument, NULL, 'C'},
+	{"rdma-library", required_argument, NULL, 'l'},
+	{"rdma-traffic-class", required_argument, NULL, 't'},
 	{"force", no_argument, NULL, 'f'},
 	{"dry-run", no_argument, NULL, 'n'},
 	{"json", no_argument, NULL, 'j'},
@@ -40,6 +52,7 @@ typedef struct Command
 
 static const Command commands[] = {
 	{"check", RunCheck, "jpsemr", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"selftest", RunSelftest, "jpemrdLPTKClt", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
 	{"may-lead", RunMayLead, "jDp", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"inspect", RunInspect, "jDp", OUTPUT_FIELDS, NVWALCTL_FAILED},
@@ -67,6 +80,10 @@ usage(void)
 	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-memory | --nvwal-emulate]\n"
 		   "                   [--rdma]\n",
 		   progname);
+	printf("  %s selftest PATH [--nvwal-memory | --nvwal-emulate] [--disk=DIR]\n"
+		   "                   [--peer=ADDRESS --secret-file=FILE [--power-cut] [--rdma]]\n",
+		   progname);
+	printf("  %s selftest --listen=ADDRESS --secret-file=FILE\n", progname);
 	printf("  %s status  [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s may-lead [-D DIR] [--nvwal-path=PATH]\n", progname);
 	printf("  %s inspect [-D DIR] [--nvwal-path=PATH] [-- PG_WALDUMP-OPTION...]\n", progname);
@@ -82,6 +99,7 @@ usage(void)
 	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
 	printf("  check                  is this file or device fit for a ring?\n");
+	printf("  selftest               time a blank medium, and see it through a power cut\n");
 	printf("  status                 is the directory running, safe to copy, or in trouble?\n");
 	printf("  may-lead               may this server be promoted, or start as a primary?\n");
 	printf("  inspect                show a ring's header and its WAL records\n");
@@ -110,10 +128,20 @@ usage(void)
 	printf("      --json             print one JSON object\n");
 	printf("  -V, --version          output version information, then exit\n");
 	printf("  -?, --help             show this help, then exit\n");
+	printf("\nOptions for selftest:\n");
+	printf("      --disk=DIR         where to time fdatasync (default: %s)\n", SELFTEST_DISK);
+	printf("      --listen=ADDRESS   be the twin, on the other machine\n");
+	printf("      --peer=ADDRESS     test together with the twin at this address\n");
+	printf("      --port=PORT        the twin's TCP port (default: %d)\n", SELFTEST_PORT);
+	printf("      --secret-file=FILE a line of text that both machines have\n");
+	printf("      --power-cut        write until the power is cut; run it again afterwards\n");
+	printf("      --rdma-library=NAME, --rdma-traffic-class=N\n"
+		   "                         as nvwal_rdma_library and nvwal_rdma_traffic_class\n");
 	printf("\nExit status:\n");
 	printf("  status                 0 running or safe to copy, 1 needs its ring or must not\n"
 		   "                         lead, 2 a start would be refused, 3 could not tell\n");
-	printf("  the other commands     0 done (check: fit; may-lead: yes), 1 not\n");
+	printf("  the other commands     0 done (check: fit; selftest: passed; may-lead: yes),\n"
+		   "                         1 not\n");
 }
 
 pg_noreturn static void
@@ -183,6 +211,28 @@ read_command_line(int argc, char **argv)
 	optind++;
 }
 
+/* Refuse those of these options that are given. */
+static void
+forbid(const char *letters, const char *reason)
+{
+	for (const struct option *option = long_options; option->name != NULL; option++)
+	{
+		if (given[option->val] != NULL && strchr(letters, option->val) != NULL)
+			usage_error("option --%s %s", option->name, reason);
+	}
+}
+
+static void
+check_selftest_options(void)
+{
+	if (given['L'] != NULL)
+		forbid("pemrdPC", "is for the machine under test, and cannot be used with --listen");
+	else if (given['P'] == NULL)
+		forbid("rTKClt", "needs --peer");
+	if (given['K'] == NULL)
+		forbid("LP", "needs --secret-file");
+}
+
 static void
 check_options(void)
 {
@@ -207,6 +257,15 @@ check_options(void)
 		usage_error("drain takes --force only with --output");
 	if (command->run == RunRejoin && sources.head != sources.tail)
 		usage_error("rejoin takes only one --from");
+	if (command->run == RunSelftest)
+		check_selftest_options();
+}
+
+/* As an argument without an option's name */
+static bool
+takes_medium(void)
+{
+	return command->run == RunCheck || (command->run == RunSelftest && given['L'] == NULL);
 }
 
 /* Settle what the command is to work on. */
@@ -216,7 +275,9 @@ choose_target(Arguments *arguments)
 	const char *pgdata = getenv("PGDATA");
 	bool has_ring = arguments->ring_path != NULL;
 
-	if (command->run == RunCheck || arguments->output != NULL)
+	if (arguments->listen != NULL)
+		return;
+	if (takes_medium() || arguments->output != NULL)
 	{
 		if (!has_ring || arguments->ring_path[0] == '\0')
 			usage_error("no ring specified");
@@ -248,6 +309,24 @@ given_path(int letter)
 	return given[letter] != NULL ? NvwalExpandHome(given[letter]) : NULL;
 }
 
+static void
+parse_selftest_arguments(Arguments *arguments)
+{
+	arguments->disk = given['d'] != NULL ? given_path('d') : SELFTEST_DISK;
+	arguments->listen = given['L'];
+	arguments->peer = given['P'];
+	arguments->secret_file = given_path('K');
+	arguments->power_cut = given['C'] != NULL;
+	arguments->port = SELFTEST_PORT;
+	if (given['T'] != NULL &&
+		!option_parse_int(given['T'], "--port", 1, PG_UINT16_MAX, &arguments->port))
+		wrong_usage();
+	if (given['l'] != NULL)
+		arguments->rdma_options.library = NvwalParseLibrary(given['l']);
+	if (given['t'] != NULL)
+		arguments->rdma_options.traffic_class = NvwalParseTrafficClass(given['t']);
+}
+
 static Arguments
 parse_arguments(int argc, char **argv)
 {
@@ -256,7 +335,7 @@ parse_arguments(int argc, char **argv)
 
 	read_command_line(argc, argv);
 	check_options();
-	if (command->run == RunCheck && given['p'] == NULL && optind < argc)
+	if (takes_medium() && given['p'] == NULL && optind < argc)
 		given['p'] = argv[optind++];
 	if (optind < argc && (command->run != RunInspect || argv[optind][0] != '-'))
 		usage_error("too many command-line arguments (first is \"%s\")", argv[optind]);
@@ -279,6 +358,7 @@ parse_arguments(int argc, char **argv)
 	arguments.force = given['f'] != NULL;
 	arguments.dry_run = given['n'] != NULL;
 	arguments.json = given['j'] != NULL;
+	parse_selftest_arguments(&arguments);
 	choose_target(&arguments);
 	return arguments;
 }

@@ -5,6 +5,7 @@
 #ifndef NVWALCTL_H
 #define NVWALCTL_H
 
+#include "core/transport/transport.h"
 #include "fe_utils/simple_list.h"
 
 #define NVWALCTL_OK 0
@@ -35,10 +36,20 @@ typedef struct Arguments
 	bool force;
 	bool dry_run;
 	bool json;
+
+	/* For selftest */
+	const char *disk;
+	const char *listen;
+	const char *peer;
+	const char *secret_file;
+	int port;
+	NvwalRdmaOptions rdma_options;
+	bool power_cut;
 } Arguments;
 
 /* Each returns the exit status, unless it ends in Fail(). */
 extern int RunCheck(const Arguments *arguments);
+extern int RunSelftest(const Arguments *arguments);
 extern int RunStatus(const Arguments *arguments);
 extern int RunMayLead(const Arguments *arguments);
 extern int RunInspect(const Arguments *arguments);

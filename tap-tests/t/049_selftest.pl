@@ -1,0 +1,109 @@
+# nvwalctl selftest, as far as it needs no lab: lab/007_selftest.pl cuts the power.
+
+use v5.36;
+use warnings FATAL => 'all';
+
+use IO::Socket::INET;
+use IPC::Run;
+use Nvwal::Test::Ctl qw(ctl fingerprint refusal_like);
+use Nvwal::Test::Node;
+use Nvwal::Wait qw(wait_until);
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $disk = PostgreSQL::Test::Utils::tempdir();
+my $shm = $ENV{NVWAL_SHM};
+my $port = PostgreSQL::Test::Cluster::get_free_port();
+my @medium = ("$shm/medium", '--nvwal-emulate', "--disk=$disk");
+
+sub secret_file ($name, $text)
+{
+	append_to_file("$disk/$name", $text);
+	return "--secret-file=$disk/$name";
+}
+my $words = 'correct horse battery';
+my $secret = secret_file(plain => "$words\n");
+my @peer = ('--peer=127.0.0.1', "--port=$port");
+
+# Start nvwalctl selftest, and return once it has said this.
+sub start ($said, @options)
+{
+	my %job = (log => '');
+
+	$job{run} = IPC::Run::start([ qw(nvwalctl selftest), @options ], '&>' => \$job{log});
+	hears(\%job, $said);
+	return \%job;
+}
+
+sub hears ($job, $said)
+{
+	return wait_until("selftest says $said", sub { $job->{run}->pump_nb; $job->{log} =~ $said });
+}
+
+sub start_twin () { return start(qr/waiting on port/, '--listen=127.0.0.1', "--port=$port", $secret); }
+
+my $local = ctl('selftest', @medium);
+is("@$local{qw(exit passed medium)}", '0 1 emulated', 'a medium is timed without a twin');
+is_deeply([ map { $_->{bytes} } $local->{flushes}->@* ], [ 128, 1024, 8192 ], 'for commits of three sizes');
+is( scalar(
+		grep { 0 < $_->{least_ns} <= $_->{median_ns} <= $_->{most_ns} }
+		map { @$_{qw(staged direct fdatasync)} } $local->{flushes}->@*),
+	9,
+	'in both modes and on the disk');
+is( $local->{insert_mode},
+	(grep { $_->{direct}{most_ns} >= $_->{staged}{least_ns} } $local->{flushes}->@*) ? 'staged' : 'direct',
+	'direct is recommended only if it won every round');
+is_deeply([ glob "$shm/* $disk/nvwal*" ], [], 'nothing is left behind');
+
+my $server = Nvwal::Test::Node->primary('server');
+my $ring = $server->ring;
+$server->start;
+refusal_like(ctl('selftest', $ring, '--nvwal-emulate'), qr/in use by another process/, 'a ring in use is refused');
+$server->stop;
+append_to_file("$disk/letter", 'Dear reader');
+my $before = fingerprint($ring, "$disk/letter");
+refusal_like(ctl('selftest', $ring, '--nvwal-emulate'), qr/not blank.*nvwalctl discard/, 'so is a clean one');
+refusal_like(ctl('selftest', "$disk/letter"), qr/not a ring/, 'and any other data');
+is(fingerprint($ring, "$disk/letter"), $before, 'all untouched');
+refusal_like(ctl('selftest', "$shm/medium"), qr/volatile memory/, 'tmpfs is refused, as for a server');
+refusal_like(ctl('selftest', @medium, "--disk=$shm"), qr/not on a disk.*--disk/, 'and so is a disk that is none');
+
+command_fails_like([ qw(nvwalctl selftest), @$_[ 1 .. $#$_ ] ], qr/$_->[0]/, $_->[0])
+  for [ 'power-cut needs --peer', @medium, '--power-cut' ],
+  [ 'peer needs --secret-file', @medium, @peer ],
+  [ 'cannot be used with --listen', '--listen=127.0.0.1', $secret, '--power-cut' ],
+  [ 'invalid traffic class', @medium, @peer, $secret, '--rdma-traffic-class=256' ],
+  [ 'fewer than 16 characters', @medium, @peer, secret_file(short => "short\n") ],
+  [ 'not plain text', @medium, @peer, secret_file(utf16 => "\xff\xfe" . $words =~ s/(.)/$1\0/gr) ],
+  [ 'Connection refused', @medium, @peer, $secret ];
+
+my $twin = start_twin();
+refusal_like(
+	ctl('selftest', @medium, @peer, secret_file(other => "another $words")),
+	qr/not have the same secret/,
+	'a twin serves only those who have its secret');
+print { IO::Socket::INET->new("127.0.0.1:$port") } 'GET / HTTP/1.0' x 9;
+ok(hears($twin, qr/(?:waiting on port.*){3}/s), 'and goes on waiting');
+
+my $paired = ctl('selftest', @medium, @peer, secret_file(notepad => "\xef\xbb\xbf $words \r\n\r\n"));
+my ($tcp, @rdma) = $paired->{round_trips}->@*;
+is("$paired->{exit} @$tcp{qw(method result)}", '0 tcp passed', 'a secret may be saved as Windows does');
+cmp_ok($tcp->{bytes_verified}, '>', 8 * 2**20, 'TCP is verified round the whole ring');
+like("$_->{result}: $_->{reason}", qr/^skipped: could not find an RDMA device/, "$_->{method} is skipped") for @rdma;
+ok($twin->{run}->finish, 'the twin ends with the test');
+
+$twin = start_twin();
+is(ctl('selftest', @medium, @peer, $secret, '--rdma')->{exit}, 1, 'with --rdma, it fails without RDMA');
+$twin->{run}->finish;
+
+$twin = start_twin();
+my $victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
+$victim->{run}->kill_kill;
+hears($twin, qr/run the same command/);
+refusal_like(ctl('selftest', "$shm/mistyped", @peer, $secret), qr/no trace.*medium"/, 'a mistyped path is no loss');
+my $killed = ctl('selftest', @medium, @peer, $secret, '--power-cut');
+is("$killed->{exit} $killed->{power_cut}{was_cut}", '1 0', 'a test that was only killed does not pass');
+$twin->{run}->finish;
+ok(!-e "$shm/medium", 'its file is removed afterwards');
+
+done_testing();
