@@ -162,6 +162,7 @@ typedef struct NvwalHeader
 	} seams[2]; /* the one whose position equals drained counts */
 
 	NvwalTrouble trouble pg_attribute_aligned(NVWAL_HEADER_PAGE);
+	uint32 distrusted; /* the running server has seen its memory fail; for nvwalctl status */
 
 	NvwalWindow window pg_attribute_aligned(NVWAL_HEADER_PAGE);
 } NvwalHeader;

@@ -282,6 +282,7 @@ void
 NvwalClearTrouble(const NvwalRing *ring)
 {
 	memset(&NvwalRingHeader(ring)->trouble, 0, sizeof(NvwalTrouble));
+	NvwalRingHeader(ring)->distrusted = false;
 }
 
 /* All zeros if no drain has failed. */

@@ -201,7 +201,7 @@ identify(NvwalMedium *medium, int flags, NvwalError *err)
 	 * Memory that is not saved may still hold WAL to drain, or serve for a trial.  But
 	 * a device without a region has never held a ring, since libpmem2 crashes on it.
 	 */
-	medium->platform = NvwalAskPlatform(medium->fd);
+	medium->platform = NvwalAskPlatform(medium->fd, &medium->alarms);
 	return (medium->platform.has_region && (flags & (NVWAL_OPEN_EMULATE | NVWAL_OPEN_VOLATILE))) ||
 		NvwalMediumCheckSaved(medium, err);
 }
@@ -438,6 +438,8 @@ void
 NvwalMediumClose(NvwalMedium *medium)
 {
 	unmap(medium);
+	while (medium->alarms.count > 0)
+		close(medium->alarms.files[--medium->alarms.count].fd);
 	if (medium->fd >= 0)
 		close(medium->fd);
 	medium->fd = -1;
@@ -475,7 +477,7 @@ NvwalMediumPlatform(const NvwalMedium *medium)
 		}
 		return now;
 	}
-	now = NvwalAskDevice(medium->fd);
+	now = NvwalAskPlatformAgain(medium->fd, medium->alarms);
 	return now.persistence > medium->platform.persistence ? now : medium->platform;
 }
 

@@ -36,6 +36,7 @@ typedef struct NvwalMedium
 	int flags;
 	NvwalFileId id;
 	NvwalPlatform platform; /* when it was opened */
+	NvwalAlarms alarms;
 	bool is_device;
 	bool emulate;
 	bool memory;

@@ -16,6 +16,7 @@
 #include "c.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -44,6 +45,12 @@ static const struct
 	{"save_fail", "failed to save its contents at the last power cut"},
 	{"restore_fail", "failed to restore its contents at this boot"},
 };
+
+typedef struct Question
+{
+	bool is_device;
+	NvwalAlarms *alarms; /* to listen for, or NULL */
+} Question;
 
 /* The first line of a file in sysfs.  It is empty if that cannot be read. */
 typedef struct Attribute
@@ -110,8 +117,33 @@ ask_module(NvwalPlatform *platform, const char *region, const char *module)
 	}
 }
 
+/*
+ * The kernel reads a module's flags only at boot.  When the firmware reports a change of
+ * health later, it marks that file for all who have read it, until they read it again.
+ * We never do, so the mark lasts, in every process that inherits the file.
+ */
 static void
-ask_modules(NvwalPlatform *platform, const char *region)
+listen_to_module(NvwalPlatform *platform, const char *region, const char *module,
+				 NvwalAlarms *alarms)
+{
+	char path[PATH_MAX];
+	char byte;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/../%s/nfit/flags", region, module);
+	fd = alarms->count < NVWAL_MAX_MODULES ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	if (fd >= 0 && read(fd, &byte, 1) >= 0)
+	{
+		alarms->files[alarms->count++] = (struct pollfd){.fd = fd, .events = POLLPRI};
+		return;
+	}
+	DOUBT(platform, "module %s cannot be watched", module);
+	if (fd >= 0)
+		close(fd);
+}
+
+static void
+ask_modules(NvwalPlatform *platform, const char *region, NvwalAlarms *alarms)
 {
 	Attribute mapping;
 	int count = 0;
@@ -120,6 +152,8 @@ ask_modules(NvwalPlatform *platform, const char *region)
 	{
 		mapping.text[strcspn(mapping.text, ",")] = '\0';
 		ask_module(platform, region, mapping.text);
+		if (alarms != NULL)
+			listen_to_module(platform, region, mapping.text, alarms);
 	}
 	if (count == 0)
 		DOUBT(platform, "no module stands behind it, as with memory reserved by memmap=");
@@ -138,7 +172,7 @@ ask_for_bad_blocks(NvwalPlatform *platform, const char *region)
 }
 
 static void
-ask_region(NvwalPlatform *platform, const char *region, bool is_volatile, bool is_device)
+ask_region(NvwalPlatform *platform, const char *region, bool is_volatile, Question question)
 {
 	const char *name = last_dir_separator(region) + 1;
 
@@ -147,7 +181,7 @@ ask_region(NvwalPlatform *platform, const char *region, bool is_volatile, bool i
 	/* The kernel maps such a file so that it takes msync, which the host does answer. */
 	if (strcmp(attribute("%s/../provider", region).text, "virtio-pmem") == 0)
 	{
-		if (is_device)
+		if (question.is_device)
 			FAULT(platform, "Put a file system on it, and name a file there.  " VOLATILE_REMEDY,
 				  "it is virtio-pmem, which the host saves only when a file is synced");
 		return;
@@ -155,7 +189,7 @@ ask_region(NvwalPlatform *platform, const char *region, bool is_volatile, bool i
 
 	if (is_volatile)
 		FAULT(platform, VOLATILE_REMEDY, "the firmware declares %s volatile", name);
-	ask_modules(platform, region);
+	ask_modules(platform, region, question.alarms);
 	if (strcmp(attribute("%s/read_only", region).text, "1") == 0)
 		FAULT(platform, MODULE_REMEDY, "%s is marked read-only, as for a failed module", name);
 	if (attribute("%s/persistence_domain", region).text[0] == '\0')
@@ -165,11 +199,11 @@ ask_region(NvwalPlatform *platform, const char *region, bool is_volatile, bool i
 }
 
 /* NOLINTBEGIN(misc-no-recursion): volumes are made of volumes */
-static void ask_below(NvwalPlatform *platform, const char *link, bool is_device);
+static void ask_below(NvwalPlatform *platform, const char *link, Question question);
 
 /* A volume of the device mapper, or of md, is as good as the worst of its parts. */
 static void
-ask_parts(NvwalPlatform *platform, const char *volume)
+ask_parts(NvwalPlatform *platform, const char *volume, Question question)
 {
 	char path[PATH_MAX];
 	const struct dirent *entry;
@@ -183,14 +217,14 @@ ask_parts(NvwalPlatform *platform, const char *volume)
 	{
 		snprintf(path, sizeof(path), "%s/slaves/%s", volume, entry->d_name);
 		if (entry->d_name[0] != '.')
-			ask_below(platform, path, false);
+			ask_below(platform, path, question);
 	}
 	closedir(parts);
 }
 
 /* Go from a device's folder in sysfs up to its region, if it has one. */
 static void
-ask_below(NvwalPlatform *platform, const char *link, bool is_device)
+ask_below(NvwalPlatform *platform, const char *link, Question question)
 {
 	char folder[PATH_MAX];
 
@@ -203,17 +237,17 @@ ask_below(NvwalPlatform *platform, const char *link, bool is_device)
 
 		if (is_volatile || strcmp(type.text, "nd_pmem") == 0)
 		{
-			ask_region(platform, folder, is_volatile, is_device);
+			ask_region(platform, folder, is_volatile, question);
 			return;
 		}
-		ask_parts(platform, folder);
+		ask_parts(platform, folder, question);
 	}
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* All that can change while the machine runs.  "fd" is a DAX device, a file or a folder. */
-NvwalPlatform
-NvwalAskDevice(int fd)
+/* "fd" is a DAX device, a file or a folder. */
+static NvwalPlatform
+ask_device(int fd, NvwalAlarms *alarms)
 {
 	NvwalPlatform platform = {0};
 	char link[64];
@@ -225,7 +259,7 @@ NvwalAskDevice(int fd)
 		snprintf(link, sizeof(link), "/sys/dev/char/%u:%u", major(st.st_rdev), minor(st.st_rdev));
 	else
 		snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
-	ask_below(&platform, link, S_ISCHR(st.st_mode));
+	ask_below(&platform, link, (Question){S_ISCHR(st.st_mode), alarms});
 
 	if (S_ISCHR(st.st_mode) && !platform.has_region)
 		FAULT(&platform, VOLATILE_REMEDY,
@@ -244,12 +278,33 @@ is_guest(void)
 		strstr(text, " hypervisor") != NULL;
 }
 
+/* The caller closes the files that this adds to "alarms". */
 NvwalPlatform
-NvwalAskPlatform(int fd)
+NvwalAskPlatform(int fd, NvwalAlarms *alarms)
 {
-	NvwalPlatform platform = NvwalAskDevice(fd);
+	NvwalPlatform platform = ask_device(fd, alarms);
 
 	if (platform.persistence == NVWAL_PERSISTENCE_OK && is_guest())
 		DOUBT(&platform, "this is a virtual machine, whose host may keep it in ordinary memory");
+	return platform;
+}
+
+/*
+ * All that can change while the machine runs.  Only root can tell whether an alarm is for
+ * a dead battery or for a warm day, so each counts as a failure.
+ */
+NvwalPlatform
+NvwalAskPlatformAgain(int fd, NvwalAlarms alarms)
+{
+	NvwalPlatform platform = ask_device(fd, NULL);
+
+	/* The region has not gone: sysfs could not be read just now. */
+	if (!platform.has_region)
+		platform = (NvwalPlatform){.has_region = true};
+	if (poll(alarms.files, alarms.count, 0) > 0)
+		FAULT(&platform,
+			  "See \"ndctl list --dimms --health\".  If the modules are sound, a restart trusts "
+			  "them again.",
+			  "one of its modules has raised a health alarm");
 	return platform;
 }

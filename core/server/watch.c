@@ -83,11 +83,11 @@ NvwalWatchPlatform(void)
 	if (now.persistence != NVWAL_PERSISTENCE_FAILED)
 		return;
 	pg_atomic_fetch_or_u32(&NvwalCtl->unsafe, NVWAL_RING_UNSAVED);
+	NvwalRingHeader(&NvwalServerRing)->distrusted = true;
 	ereport(WARNING,
 			errmsg("ring \"%s\" would no longer survive a power cut: %s",
 				   NvwalServerRing.medium.path, now.reason),
-			errdetail("From now on, commits wait for pg_wal.  The next start will be refused."),
-			errhint("%s", now.remedy));
+			errdetail("From now on, commits wait for pg_wal."), errhint("%s", now.remedy));
 }
 
 /*

@@ -67,10 +67,25 @@ as_root("echo 0 >$read_only");
 $primary->signal(KILL => $primary->postmaster_pid);
 wait_until('the server has gone', sub { finding($guest->devdax, 'contents') =~ /still needs/ });
 $guest->output([ 'rm', $primary->data_dir . '/postmaster.pid' ]);
-$primary->configure(nvwal_path => $twin, max_worker_processes => 0)->start;
+
+# QEMU raises no health alarms.  The kernel signals a cgroup's events in the same way.
+as_root(<<'END');
+mkdir /run/lab/groups; mount -t cgroup2 none /run/lab/groups; mkdir /run/lab/groups/module
+for flags in /sys/bus/nd/devices/nmem*/nfit/flags; do mount --bind /run/lab/groups/module/cgroup.events $flags; done
+END
+$primary->configure(nvwal_path => $twin)->start;
 is($primary->stat_nvwal('path'), $twin, 'the lock ends with its holder');
 
-$primary->configure(nvwal_path => $guest->devdax);
+sub status () { return $guest->run([ qw(nvwalctl status -D), $primary->data_dir ])->{status}; }
+
+is($primary->stat_nvwal('persistence') . ' ' . status(), 'unknown 0', 'a restart trusts the ring again');
+as_root('echo 1 >/run/lab/groups/module/cgroup.freeze');
+$primary->wait_until("persistence = 'failed' FROM pg_stat_nvwal");
+like($primary->stat_nvwal('persistence_reason'), qr/health alarm/, "a module's alarm is noticed");
+is(status(), 2, 'by status too');
+$primary->stop;
+
+$primary->configure(nvwal_path => $guest->devdax, max_worker_processes => 0)->start;
 $primary->sql('CREATE TABLE t AS SELECT 1');
 $guest->power_cut;
 $guest->disarm;

@@ -68,6 +68,7 @@ for my $case (
 	like(persistence(), $expected, "$name: the view");
 	is((slurp_file($node->logfile, $offset) =~ /WARNING: +it is unknown whether .* power cut: (.*)/)[0],
 		$reason, "$name: the log");
+	is((finding('medium') =~ /^unknown: .* power cut: (.*);/)[0], $reason, "$name: check");
 	$node->stop;
 }
 like(finding('health'), qr/^unknown: only root/, 'check does not call a list empty that it cannot read');

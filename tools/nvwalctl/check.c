@@ -93,9 +93,12 @@ check_kind(const NvwalMedium *medium)
 			check_persistent_memory(medium, "fsdax: a file on a DAX file system");
 			break;
 		case NVWAL_MEDIUM_FILE:
-			Finding("medium", FINDING_WARNING,
-					"Use a DAX device, or a file system mounted with \"-o dax\".",
-					"file: not persistent memory; safe, but no faster than stock PostgreSQL");
+			if (medium->platform.persistence == NVWAL_PERSISTENCE_UNKNOWN)
+				check_persistent_memory(medium, "file: an ordinary file on persistent memory");
+			else
+				Finding("medium", FINDING_WARNING,
+						"Use a DAX device, or a file system mounted with \"-o dax\".",
+						"file: not persistent memory; safe, but no faster than stock PostgreSQL");
 			break;
 		case NVWAL_MEDIUM_EMULATED:
 			Finding(
@@ -365,7 +368,9 @@ check_health(const NvwalRing *ring, uint64 capacity)
 	else if (NvwalCountShutdowns(medium).device != 0)
 		Finding("health", FINDING_OK, NULL, "no bad block is listed; unsafe shutdowns are counted");
 	else
-		Finding("health", medium->platform.has_region ? FINDING_UNKNOWN : FINDING_OK,
+		Finding("health",
+				medium->platform.has_region || medium->kind == NVWAL_MEDIUM_FSDAX ? FINDING_UNKNOWN
+																				  : FINDING_OK,
 				"After a power cut, see \"ndctl list --dimms --health\".",
 				"no bad block is listed; unsafe shutdowns are not counted");
 }

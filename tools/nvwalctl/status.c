@@ -136,9 +136,19 @@ ring_is_gone(const Directory *directory, Judgement *judgement)
 static bool
 ring_has_failed(const NvwalRing *ring, Judgement *judgement)
 {
-	if (judgement->refused || !RingIsLoaded(ring) ||
-		NvwalMediumCheckSaved(&ring->medium, &judgement->refusal))
+	NvwalError *err = &judgement->refusal;
+
+	if (judgement->refused || !RingIsLoaded(ring))
 		return false;
+	if (NvwalMediumCheckSaved(&ring->medium, err))
+	{
+		/* An alarm shows only to those who were listening. */
+		if (!NvwalRingHeader(ring)->distrusted)
+			return false;
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "the server no longer trusts ring \"%s\"",
+				  ring->medium.path);
+		NvwalHint(err, "See its log for the cause, and \"ndctl list --dimms --health\".");
+	}
 	judgement->refused = true;
 	return true;
 }

@@ -43,15 +43,15 @@ has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
 }
 
 NvwalPlatform
-NvwalAskDevice(int fd)
+NvwalAskPlatform(int fd, NvwalAlarms *alarms)
 {
 	return (NvwalPlatform){.persistence = NVWAL_PERSISTENCE_OK, .has_region = true};
 }
 
 NvwalPlatform
-NvwalAskPlatform(int fd)
+NvwalAskPlatformAgain(int fd, NvwalAlarms alarms)
 {
-	return NvwalAskDevice(fd);
+	return NvwalAskPlatform(fd, &alarms);
 }
 
 /* As with flock(), nobody contends for the ring. */
