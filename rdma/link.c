@@ -14,9 +14,10 @@
 #include "rdma/library.h"
 
 /*
- * A message that finds no buffer posted is resent much later.  The receiver has
- * more than a sender may send unanswered.  Status updates have no such bound:
- * besides the answers, there may be one for each commit that waits for replay.
+ * A message that finds no buffer posted is resent much later; on iWARP it ends the
+ * connection.  The receiver has more than a sender may send unanswered.  Status updates
+ * have no such bound: besides the answers, there may be one for each commit that waits
+ * for replay.
  */
 #define RECEIVER_SLOTS (2 * NVWAL_MAX_UNRECEIVED)
 #define SENDER_SLOTS 1024

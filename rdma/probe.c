@@ -16,6 +16,7 @@
 
 #define CONNECT_TIMEOUT_MS 5000
 #define LOOK_INTERVAL_USEC 1000
+#define NO_ADDRESS "the connection manager knows no IP address of it"
 
 /* Both ends of a device's connection to itself */
 typedef struct Loop
@@ -66,8 +67,7 @@ probe_device(struct ibv_device *device, void *memory, size_t size, NvwalRdmaDevi
 	struct ibv_device_attr attributes;
 	int error = context != NULL ? ibv_query_device(context, &attributes) : errno;
 
-	*result = (NvwalRdmaDevice){.open_errno = error,
-								.failure = "the connection manager knows no IP address of it"};
+	*result = (NvwalRdmaDevice){.open_errno = error, .failure = NO_ADDRESS};
 	strlcpy(result->name, ibv_get_device_name(device), sizeof(result->name));
 	if (context == NULL)
 		return;
@@ -144,6 +144,7 @@ exercise_loop(Loop *loop, NvwalError *err)
 		NvwalFail(err, NVWAL_ERROR_CONNECTION, "what it wrote did not arrive");
 }
 
+/* The first failure is kept, since a device's later addresses tend to be link-local. */
 static void
 try_loop(NvwalLink *sender, const char *address, NvwalRdmaDevice *device)
 {
@@ -157,7 +158,7 @@ try_loop(NvwalLink *sender, const char *address, NvwalRdmaDevice *device)
 						  &err) &&
 		connect_loop(&loop, address, &err) && exercise_loop(&loop, &err))
 		device->library = NvwalLinkLibrary(sender);
-	else
+	else if (strcmp(device->failure, NO_ADDRESS) == 0)
 		strlcpy(device->failure, err.message, sizeof(device->failure));
 	if (loop.receiver != NULL)
 		NvwalLinkClose(loop.receiver);

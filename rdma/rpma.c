@@ -154,6 +154,9 @@ end_device(const NvwalEnd *end)
 static bool
 end_register(NvwalEnd *end, NvwalArea area, void *memory, size_t size, int usage, NvwalError *err)
 {
+	/* Version 1.3 allows no reading for a flush, if the adapter has a request for that. */
+	if (usage & (NVWAL_USE_FLUSH_VISIBLE | NVWAL_USE_FLUSH_DURABLE))
+		usage |= RPMA_MR_USAGE_READ_SRC;
 	return succeeded(rpma.mr_reg(end->peer, memory, size, usage, &end->areas[area]), err);
 }
 

@@ -11,7 +11,8 @@
 
 #include "rdma/library.h"
 
-/* The most that can be asked for.  When the peer has no buffer posted, it means for ever. */
+/* The most that can be asked for.  When the peer has no buffer, it means for ever, except on iWARP.
+ */
 #define RETRIES 7
 
 struct NvwalEnd

@@ -8,6 +8,7 @@ use Test::More;
 use Nvwal::Lab;
 use Nvwal::Lab::Network;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings reconnect carries_wal);
+use Nvwal::Wait qw(wait_until);
 
 plan skip_all => 'LAB_LIBRARY=verbs hides librpma' if $ENV{LAB_LIBRARY};
 
@@ -68,6 +69,7 @@ my %stand_ins = (
 	'cannot be loaded' => 'touch librpma.so.0',
 	'can make no queue pair' =>
 	  q{perl -0777 -pe 's/rdma_create_qp_ex\0/rdma_disconnect\0\0\0/ or die' /usr/lib/*/librpma.so.0 >librpma.so.0});
+my %reasons = ('cannot be loaded' => qr/file too short/, 'can make no queue pair' => qr/rdma_create_qp/);
 for my $fault (sort keys %stand_ins)
 {
 	for my $node ($direct, $primary)
@@ -80,6 +82,12 @@ for my $fault (sort keys %stand_ins)
 	}
 	reconnect($primary, $direct);
 	is(libraries($primary, $direct), 'verbs verbs', "where librpma $fault, verbs are used");
+
+	choose(nvwal_rdma_library => 'librpma', $direct);
+	$direct->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_wal_receiver');
+	ok(wait_until('the standby says why', sub { $direct->log_content =~ /could not use librpma: .*$reasons{$fault}/ }),
+		'and to insist on it gives the reason');
+	choose(nvwal_rdma_library => 'auto', $direct);
 }
 
 done_testing();
