@@ -14,6 +14,7 @@
  *	  poisoned		holds the offset of a bad block that is on no list
  *	  device		a link to the folder of a made-up sysfs that stands for any block device
  *	  cpuinfo		stands for /proc/cpuinfo
+ *	  boot_id		stands for the kernel's
  *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
  *	  heavy_sleeper	replay's sleeps have no time-out
  */
@@ -165,9 +166,9 @@ open(const char *file, int oflag, ...)
 	va_start(args, oflag);
 	mode = (oflag & O_CREAT) ? va_arg(args, mode_t) : 0;
 	va_end(args);
-	return openat(AT_FDCWD,
-				  strcmp(file, "/proc/cpuinfo") == 0 ? stand_in("cpuinfo", file, path) : file,
-				  oflag, mode);
+	if (strcmp(file, "/proc/cpuinfo") == 0 || strcmp(file, "/proc/sys/kernel/random/boot_id") == 0)
+		file = stand_in(strrchr(file, '/') + 1, file, path);
+	return openat(AT_FDCWD, file, oflag, mode);
 }
 
 int

@@ -61,6 +61,21 @@ wait_until('the twins have noticed', sub { !$other->output('ss -Htn state establ
 
 $cut{memmap}[-1] = $tested->make_namespace('e820', 'devdax');
 is(verdict($cut{memmap}->@*), '1 failed failed', 'memory that was only reserved fails');
+
+# Turn over the bits of the second lane's data, which begins at 14 MB.  A device can only be mapped.
+my @invert = (qw(perl -e), <<'END', $tested->devdax);
+open my $device, '+<', $ARGV[0] or die "open: $!";
+my $address = syscall(9, 0, 16 * 2**20, 3, 1, fileno $device, 0) + 14 * 2**20;
+pipe my $out, my $in;
+for my $page (map { $address + $_ * 4096 } 0 .. 63)
+{
+	syswrite $in, ~unpack 'P4096', pack 'Q', $page;
+	syscall(0, fileno $out, $page, 4096) == 4096 or die "read: $!";
+}
+END
+$tested->output(\@invert);
+is(verdict($cut{nvdimm}->@*), '1 passed failed', 'a loss by direct write alone is told apart');
+$tested->output(\@invert);
 is(verdict($cut{nvdimm}->@*), '0 passed passed', 'an NVDIMM passes');
 like($tested->output([ qw(nvwalctl check --nvwal-size=8MB), $tested->devdax ]), qr/contents +blank/, 'and is blank afterwards');
 

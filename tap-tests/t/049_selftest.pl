@@ -7,6 +7,7 @@ use IO::Socket::INET;
 use IPC::Run;
 use Nvwal::Test::Ctl qw(ctl fingerprint refusal_like);
 use Nvwal::Test::Node;
+use Nvwal::Test::Sysfs;
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -105,5 +106,77 @@ my $killed = ctl('selftest', @medium, @peer, $secret, '--power-cut');
 is("$killed->{exit} $killed->{power_cut}{was_cut}", '1 0', 'a test that was only killed does not pass');
 $twin->{run}->finish;
 ok(!-e "$shm/medium", 'its file is removed afterwards');
+
+# A machine that falls silent, and then has another boot_id, stands in for one without power.
+my $sysfs = Nvwal::Test::Sysfs->new;
+my %environment = $sysfs->environment;
+local @ENV{ keys %environment } = values %environment;
+my @REBOOTED = ('../boot_id' => 'another');
+
+sub fall_silent ($job)
+{
+	$job->{run}->signal('STOP');
+	return hears($job == $twin ? $victim : $twin, qr/silent for/);
+}
+
+sub verdict ()
+{
+	my $report = ctl('selftest', @medium, @peer, $secret);
+	my $cut = $report->{power_cut};
+
+	return "$report->{exit} not cut" if !$cut->{was_cut};
+	return "$report->{exit} $cut->{local_flushes}{bytes_lost}" . ($cut->{unsafe_shutdown} ? ' unsafe' : '');
+}
+
+# Exchange a word of the medium.
+sub exchange ($offset, $word)
+{
+	open my $file, '+<:raw', "$shm/medium" or die "open: $!";
+	sysseek $file, $offset, 0;
+	sysread $file, my $old, 8;
+	sysseek $file, $offset, 0;
+	syswrite $file, pack 'Q', $word;
+	close $file or die "close: $!";
+	return unpack 'Q', $old;
+}
+
+$sysfs->is('../shutdowns' => 0);
+$twin = start_twin();
+$victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
+fall_silent($victim);
+$victim->{run}->signal('KILL');
+$victim->{run}->finish;
+$sysfs->is(@REBOOTED);
+
+# The first lane is a ring of 8 MB, which lies after the medium's header of 2 MB.
+my $DURABLE = 2 * 2**20 + 12288;
+my $end = exchange($DURABLE, 0);
+my $whole_loss = verdict();
+like($whole_loss, qr/^1 \d{7}$/, 'commits are lost if a server would not find their end');
+exchange($DURABLE, $end);
+my $place = 4 * 2**20 + ($end - 16384) % (8 * 2**20);
+my $word = exchange($place, 0);
+is(verdict(), '1 8', 'one wrong word is found');
+exchange($place, $word);
+rename "$shm/medium", "$shm/unmounted" or die "rename: $!";
+is(verdict(), $whole_loss, 'a medium that is missing has lost all');
+rename "$shm/unmounted", "$shm/medium" or die "rename: $!";
+$sysfs->is(@REBOOTED, '../shutdowns' => 1);
+is(verdict(), '1 0 unsafe', 'an unsafe shutdown fails the test');
+$sysfs->is(@REBOOTED, 'nmem0/nfit/flags' => 'save_fail ');
+is(verdict(), '1 0 unsafe', 'so does a module that failed to save');
+$sysfs->is(@REBOOTED);
+is(verdict(), '0 0', 'and with none of these, it passes');
+$twin->{run}->finish;
+
+$sysfs->is;
+$twin = start_twin();
+$victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
+fall_silent($twin);
+$victim->{run}->finish;
+$twin->{run}->signal('CONT');
+$sysfs->is(@REBOOTED);
+is(verdict(), '1 not cut', 'a cut after the test has given up does not count');
+$twin->{run}->finish;
 
 done_testing();

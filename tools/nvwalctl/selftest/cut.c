@@ -18,6 +18,9 @@
 /* What is older than this may have been overwritten by the commit that was in flight. */
 #define KEPT (LANE_CAPACITY - NVWAL_RDMA_MAX_BATCH)
 
+/* The name of a run that has ended by itself */
+#define STOPPED(seed) (~(seed))
+
 static void
 identify_boot(Ledger *ledger)
 {
@@ -69,6 +72,9 @@ AwaitPowerCut(Streams *streams, const NvwalRing *whole, bool need_rdma)
 		if (Receive(streams, &note, &err))
 			OutOfTurn(&err);
 	}
+
+	/* What lies idle here for a while would survive, so a later cut must not count. */
+	EmptyLane(&streams->lanes[0], whole, WAY_TCP, STOPPED(streams->seed));
 	NvwalDetail(&err, "The test has stopped, so do not cut the power.");
 	NvwalHint(&err, "Start the twin afresh, and run this again.");
 	Fail(&err);
@@ -106,7 +112,7 @@ judge_lane(const NvwalRing *whole, const Ledger *ledger, Way way, const char *na
 
 /* The medium, if it still shows that it was the one under test; or NULL. */
 static const NvwalRing *
-find_traces(const Ledger *ledger, const char *path)
+find_traces(const Ledger *ledger, const char *path, bool *stopped)
 {
 	NvwalRing *whole = NewRing();
 	NvwalError err;
@@ -115,27 +121,36 @@ find_traces(const Ledger *ledger, const char *path)
 
 	if (PathExists(path) && !OpenRing(whole, path, 0, &err))
 		Fail(&err);
-	if (whole->medium.fd < 0 || !NvwalRingLoad(whole, &found, &err))
+	if (whole->medium.fd < 0)
 		return NULL;
+	if (!NvwalRingLoad(whole, &found, &err) ||
+		!NvwalCheckFreeBlocks(&whole->medium, LANES_SIZE, &err))
+	{
+		pg_log_warning("%s", err.message);
+		return NULL;
+	}
 	if (found)
 		RefuseRing(whole);
-	return whole->medium.length >= NVWAL_HEADER_SIZE + LANES_SIZE &&
-			NvwalCheckFreeBlocks(&whole->medium, LANES_SIZE, &err) &&
-			LaneIsOf(FindLane(&lane, whole, WAY_TCP), ledger->seed)
-		? whole
-		: NULL;
+	if (whole->medium.length < NVWAL_HEADER_SIZE + LANES_SIZE)
+		return NULL;
+	*stopped = LaneIsOf(FindLane(&lane, whole, WAY_TCP), STOPPED(ledger->seed));
+	return *stopped || LaneIsOf(&lane.ring, ledger->seed) ? whole : NULL;
 }
 
+/* Returns whether a server would take the memory now. */
 static bool
 judge_shutdown(const NvwalRing *whole, const Ledger *ledger)
 {
-	bool unsafe =
-		whole != NULL && NvwalCountShutdowns(&whole->medium).count != ledger->shutdowns.count;
+	NvwalShutdowns now = whole != NULL ? NvwalCountShutdowns(&whole->medium) : ledger->shutdowns;
+	bool unsafe = now.device == ledger->shutdowns.device && now.count != ledger->shutdowns.count;
+	bool failed = whole != NULL && whole->medium.platform.persistence == NVWAL_PERSISTENCE_FAILED;
 
-	OutputBool("unsafe_shutdown", unsafe);
-	if (unsafe)
+	OutputBool("unsafe_shutdown", unsafe || failed);
+	if (failed)
+		Say("A server would now refuse the memory: %s.", whole->medium.platform.reason);
+	else if (unsafe)
 		Say("The memory reports an unsafe shutdown, after which a server would refuse its ring.");
-	return !unsafe;
+	return !unsafe && !failed;
 }
 
 static void
@@ -152,11 +167,12 @@ advise(const Ledger *ledger, bool local, bool direct)
 			"times before you turn it on.");
 }
 
-/* Returns whether the power was cut, and everything survived. */
-bool
+/* After a loss the evidence stays, here and on the twin, for a second look. */
+CutResult
 JudgePowerCut(const Ledger *ledger, const char *path)
 {
-	const NvwalRing *whole = find_traces(ledger, path);
+	bool stopped = false;
+	const NvwalRing *whole = find_traces(ledger, path, &stopped);
 	Ledger now = {0};
 	bool was_cut;
 	bool local = false;
@@ -170,14 +186,14 @@ JudgePowerCut(const Ledger *ledger, const char *path)
 			"Name that medium.  To give that test up, start the twin afresh.");
 
 	identify_boot(&now);
-	was_cut = !ledger->hung_up && memcmp(now.boot, ledger->boot, sizeof(now.boot)) != 0;
+	was_cut = !stopped && !ledger->hung_up && memcmp(now.boot, ledger->boot, sizeof(now.boot)) != 0;
 	OutputObject("power_cut");
 	OutputBool("was_cut", was_cut);
 	if (was_cut)
 	{
 		if (whole == NULL)
-			Say("\"%s\" has no trace of the test.  If it has another name in this boot, this "
-				"result is void.",
+			Say("\"%s\" has no trace of the test.  If it is not mounted, or has another name in "
+				"this boot, this result is void.",
 				path);
 		local = judge_lane(whole, ledger, WAY_TCP, "local_flushes");
 		if (ledger->direct_write)
@@ -191,7 +207,12 @@ JudgePowerCut(const Ledger *ledger, const char *path)
 		Say("The test was stopped, but not by a power cut, so it shows nothing.  Start it afresh.");
 	OutputClose();
 
+	if (was_cut && !(local && direct))
+	{
+		Say("Until you stop the twin, this command gives the verdict again.");
+		return CUT_LOST;
+	}
 	if (whole != NULL && ledger->created)
 		unlink(path);
-	return local && direct;
+	return was_cut ? CUT_SURVIVED : CUT_MISSED;
 }

@@ -83,8 +83,11 @@ RunSelftest(const Arguments *arguments)
 	/* Whatever was asked for, nothing may overwrite the evidence of a power cut. */
 	if (ledger.seed != 0)
 	{
-		passed = JudgePowerCut(&ledger, path);
-		dismiss_twin(&streams);
+		CutResult result = JudgePowerCut(&ledger, path);
+
+		passed = result == CUT_SURVIVED;
+		if (result != CUT_LOST)
+			dismiss_twin(&streams);
 	}
 	else
 		passed = test_medium(&streams, path, arguments);

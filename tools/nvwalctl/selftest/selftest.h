@@ -161,7 +161,14 @@ extern bool Receive(Streams *streams, Note *note, NvwalError *err);
 extern bool MeasureRoundTrips(Streams *streams, const NvwalRing *whole, bool need_rdma);
 
 /* cut.c */
+typedef enum CutResult
+{
+	CUT_SURVIVED,
+	CUT_LOST,
+	CUT_MISSED, /* the test ended otherwise */
+} CutResult;
+
 pg_noreturn extern void AwaitPowerCut(Streams *streams, const NvwalRing *whole, bool need_rdma);
-extern bool JudgePowerCut(const Ledger *ledger, const char *path);
+extern CutResult JudgePowerCut(const Ledger *ledger, const char *path);
 
 #endif /* NVWALCTL_SELFTEST_H */
