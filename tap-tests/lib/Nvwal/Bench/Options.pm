@@ -11,7 +11,7 @@ use Nvwal::Bench::Contenders qw(SIX);
 my $USAGE = <<'END';
 Usage: make bench [BENCH_ARGS="OPTION..."]
 
-  --full           every workload and contender, with more rounds (over an hour);
+  --full           every workload and contender, with more rounds (about 90 minutes);
                    without it, a sample of each part (about twenty minutes)
   --only=PART,...  only these parts:
 %s
