@@ -66,7 +66,7 @@ SKIP:
 # The dynamic linker finds these before the real library.  The second stands in for
 # version 1.3 on an adapter without extended queue pairs: its call for one fails.
 my %stand_ins = (
-	'cannot be loaded' => 'touch librpma.so.0',
+	'cannot be loaded' => 'rm -f librpma.so.0; touch librpma.so.0',
 	'can make no queue pair' =>
 	  q{perl -0777 -pe 's/rdma_create_qp_ex\0/rdma_disconnect\0\0\0/ or die' /usr/lib/*/librpma.so.0 >librpma.so.0});
 my %reasons = ('cannot be loaded' => qr/file too short/, 'can make no queue pair' => qr/rdma_create_qp/);
@@ -84,7 +84,7 @@ for my $fault (sort keys %stand_ins)
 	is(libraries($primary, $direct), 'verbs verbs', "where librpma $fault, verbs are used");
 
 	choose(nvwal_rdma_library => 'librpma', $direct);
-	$direct->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_wal_receiver');
+	$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
 	ok(wait_until('the standby says why', sub { $direct->log_content =~ /could not use librpma: .*$reasons{$fault}/ }),
 		'and to insist on it gives the reason');
 	choose(nvwal_rdma_library => 'auto', $direct);
