@@ -1,8 +1,10 @@
 #!/usr/bin/perl
-# Both libraries work with the last release, at either end and by both methods.
+# Both libraries work with the last release, at either end and by both methods.  And a
+# ring that it left on memory that is now refused can be drained.
 
 use v5.36;
 
+use JSON::PP qw(decode_json);
 use Test::More;
 
 use Nvwal::Lab;
@@ -48,5 +50,20 @@ for my $old ('sender', 'receiver')
 	}
 	$_->stop('immediate') for @standbys, $primary;
 }
+
+$alpha->power_cut;
+$alpha->disarm;
+$alpha->boot;
+my $old = $alpha->node(install => $ENV{NVWAL_RELEASE});
+$old->unpack_new_cluster('--wal-segsize=1');
+$old->configure(shared_buffers => '16MB', max_worker_processes => 0)->start;
+is($old->stat_nvwal('medium'), 'devdax', 'the release takes a module that is not armed');
+$old->sql('CREATE TABLE t AS SELECT 1');
+$alpha->power_cut;
+$alpha->boot;
+cmp_ok(decode_json($alpha->output([ qw(nvwalctl drain --json -D), $old->data_dir ]))->{bytes},
+	'>', 0, 'what it left there can be drained');
+$old->configure(nvwal_path => '')->start;
+is($old->sql('SELECT count(*) FROM t'), 1, 'whole');
 
 done_testing();
