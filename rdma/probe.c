@@ -16,7 +16,7 @@
 
 #define CONNECT_TIMEOUT_MS 5000
 #define LOOK_INTERVAL_USEC 1000
-#define NO_ADDRESS "the connection manager knows no IP address of it"
+#define NOT_TRIED "the connection manager knows no IP address of it"
 
 /* Both ends of a device's connection to itself */
 typedef struct Loop
@@ -67,7 +67,7 @@ probe_device(struct ibv_device *device, void *memory, size_t size, NvwalRdmaDevi
 	struct ibv_device_attr attributes;
 	int error = context != NULL ? ibv_query_device(context, &attributes) : errno;
 
-	*result = (NvwalRdmaDevice){.open_errno = error, .failure = NO_ADDRESS};
+	*result = (NvwalRdmaDevice){.open_errno = error, .failure = NOT_TRIED};
 	strlcpy(result->name, ibv_get_device_name(device), sizeof(result->name));
 	if (context == NULL)
 		return;
@@ -158,7 +158,7 @@ try_loop(NvwalLink *sender, const char *address, NvwalRdmaDevice *device)
 						  &err) &&
 		connect_loop(&loop, address, &err) && exercise_loop(&loop, &err))
 		device->library = NvwalLinkLibrary(sender);
-	else if (strcmp(device->failure, NO_ADDRESS) == 0)
+	else if (strcmp(device->failure, NOT_TRIED) == 0)
 		strlcpy(device->failure, err.message, sizeof(device->failure));
 	if (loop.receiver != NULL)
 		NvwalLinkClose(loop.receiver);

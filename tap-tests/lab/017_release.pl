@@ -56,7 +56,7 @@ $alpha->disarm;
 $alpha->boot;
 my $old = $alpha->node(install => $ENV{NVWAL_RELEASE});
 $old->unpack_new_cluster('--wal-segsize=1');
-$old->configure(shared_buffers => '16MB', max_worker_processes => 0)->start;
+$old->configure(nvwal_path => $old->ring, nvwal_size => '8MB', shared_buffers => '16MB', max_worker_processes => 0)->start;
 is($old->stat_nvwal('medium'), 'devdax', 'the release takes a module that is not armed');
 $old->sql('CREATE TABLE t AS SELECT 1');
 $alpha->power_cut;
