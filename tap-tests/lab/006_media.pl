@@ -85,6 +85,17 @@ like($primary->stat_nvwal('persistence_reason'), qr/health alarm/, "a module's a
 is(status(), 2, 'by status too');
 $primary->stop;
 
+$primary->configure(nvwal_path => '')->start;
+$guest->output([ qw(nvwalctl discard --force), "--nvwal-path=$twin" ]);
+my $folder = $guest->disk . '/wal';
+$guest->output([ 'mkdir', $folder ]);
+my $receiver = $guest->start([ 'nvwal-receivewal', -d => $primary->connstr, -D => $folder, "--nvwal-path=$twin", '--nvwal-size=2MB' ]);
+$primary->wait_until("state = 'streaming' FROM pg_stat_replication");
+as_root('echo 0 >/run/lab/groups/module/cgroup.freeze');
+like($receiver->result->{stderr}, qr/error: .*health alarm/, 'nvwal-receivewal exits at an alarm');
+$primary->stop;
+$guest->output([ qw(nvwalctl discard --force), "--nvwal-path=$twin" ]);
+
 $primary->configure(nvwal_path => $guest->devdax, max_worker_processes => 0)->start;
 $primary->sql('CREATE TABLE t AS SELECT 1');
 $guest->power_cut;

@@ -97,7 +97,7 @@ RingIsDeleted(void)
 	return named.st_dev != mapped.st_dev || named.st_ino != mapped.st_ino;
 }
 
-/* Would it be refused if it were opened now?  If so, nothing more may rest on it. */
+/* If so, nothing more may rest on it. */
 bool
 RingHasFailed(void)
 {
@@ -251,17 +251,31 @@ announce_ring(void)
 					NvwalMediumName(&ring.medium), ring.capacity / NVWAL_MB);
 }
 
+/* To open it afresh would forget a module's alarm. */
+static void
+refuse_failed_ring(void)
+{
+	NvwalMedium now = ring.medium;
+	NvwalError err;
+
+	now.platform = NvwalMediumPlatform(&ring.medium);
+	if (!NvwalMediumCheckSaved(&now, &err))
+		NvwalFatal(&err);
+}
+
 /* Take the ring for one connection, with a new token.  It stays locked between them. */
 const NvwalRing *
 ClaimRing(uint64 system_identifier, int segment_size, bool folder_has_wal)
 {
 	NvwalSegments segments = FolderSegments(segment_size);
 	NvwalClaim claim = folder_claim(&segments);
-	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || RingHasFailed() || !ring_is_intact());
+	bool replace = ring.medium.fd >= 0 && (RingIsDeleted() || !ring_is_intact());
 	bool first = ring.medium.fd < 0 || replace;
 	bool marked;
 	NvwalError err;
 
+	if (ring.medium.fd >= 0)
+		refuse_failed_ring();
 	claim.system_identifier = system_identifier;
 	claim.capacity = arguments.ring.size_mb * NVWAL_MB;
 	claim.emulate = arguments.ring.emulate;
