@@ -111,12 +111,14 @@ ok(!-e "$shm/medium", 'its file is removed afterwards');
 my $sysfs = Nvwal::Test::Sysfs->new;
 my %environment = $sysfs->environment;
 local @ENV{ keys %environment } = values %environment;
-my @REBOOTED = ('../boot_id' => 'another');
+my @REBOOTED = ('../boot_id' => 'another', '../shutdowns' => 0);
 
-sub fall_silent ($job)
+sub fall_silent ()
 {
-	$job->{run}->signal('STOP');
-	return hears($job == $twin ? $victim : $twin, qr/silent for/);
+	$twin = start_twin();
+	$victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
+	$victim->{run}->signal('STOP');
+	return hears($twin, qr/silent for/);
 }
 
 sub verdict ()
@@ -141,15 +143,14 @@ sub exchange ($offset, $word)
 }
 
 $sysfs->is('../shutdowns' => 0);
-$twin = start_twin();
-$victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
-fall_silent($victim);
+fall_silent();
 $victim->{run}->signal('KILL');
 $victim->{run}->finish;
 $sysfs->is(@REBOOTED);
 
 # The first lane is a ring of 8 MB, which lies after the medium's header of 2 MB.
 my $DURABLE = 2 * 2**20 + 12288;
+my $DISTRUSTED = 2 * 2**20 + 20480 + 512;
 my $end = exchange($DURABLE, 0);
 my $whole_loss = verdict();
 like($whole_loss, qr/^1 \d{7}$/, 'commits are lost if a server would not find their end');
@@ -163,18 +164,20 @@ is(verdict(), $whole_loss, 'a medium that is missing has lost all');
 rename "$shm/unmounted", "$shm/medium" or die "rename: $!";
 $sysfs->is(@REBOOTED, '../shutdowns' => 1);
 is(verdict(), '1 0 unsafe', 'an unsafe shutdown fails the test');
+$sysfs->is(@REBOOTED, '../shutdowns' => undef);
+is(verdict(), '1 0', 'so does a count that can no longer be read');
 $sysfs->is(@REBOOTED, 'nmem0/nfit/flags' => 'save_fail ');
-is(verdict(), '1 0 unsafe', 'so does a module that failed to save');
+is(verdict(), '1 0 unsafe', 'and a module that failed to save');
 $sysfs->is(@REBOOTED);
+is(verdict(), '1 0 unsafe', 'even when a later boot has cleared its flag');
+exchange($DISTRUSTED, 0);
 is(verdict(), '0 0', 'and with none of these, it passes');
 $twin->{run}->finish;
 
 $sysfs->is;
-$twin = start_twin();
-$victim = start(qr/cut this machine's power now/, @medium, @peer, $secret, '--power-cut');
-fall_silent($twin);
+fall_silent();
+$victim->{run}->signal('CONT');
 $victim->{run}->finish;
-$twin->{run}->signal('CONT');
 $sysfs->is(@REBOOTED);
 is(verdict(), '1 not cut', 'a cut after the test has given up does not count');
 $twin->{run}->finish;

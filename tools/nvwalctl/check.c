@@ -94,7 +94,9 @@ check_kind(const NvwalMedium *medium)
 			break;
 		case NVWAL_MEDIUM_FILE:
 			if (medium->platform.persistence == NVWAL_PERSISTENCE_UNKNOWN)
-				check_persistent_memory(medium, "file: an ordinary file on persistent memory");
+				check_persistent_memory(
+					medium,
+					"file: no faster than stock PostgreSQL unless mounted with \"-o dax\", and on persistent memory");
 			else
 				Finding("medium", FINDING_WARNING,
 						"Use a DAX device, or a file system mounted with \"-o dax\".",

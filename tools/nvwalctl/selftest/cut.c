@@ -9,6 +9,7 @@
 #include "common/logging.h"
 #include "core/ring/files.h"
 #include "core/ring/health.h"
+#include "core/ring/persist.h"
 #include "core/ring/records.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
@@ -137,20 +138,44 @@ find_traces(const Ledger *ledger, const char *path, bool *stopped)
 	return *stopped || LaneIsOf(&lane.ring, ledger->seed) ? whole : NULL;
 }
 
-/* Returns whether a server would take the memory now. */
+/* A module's flags last only for one boot, so a failure is noted for any later look. */
+static bool
+module_has_failed(const NvwalRing *whole)
+{
+	Lane lane;
+	uint32 *noted = &NvwalRingHeader(FindLane(&lane, whole, WAY_TCP))->distrusted;
+	NvwalError err;
+
+	if (whole->medium.platform.persistence == NVWAL_PERSISTENCE_FAILED)
+	{
+		Say("A server would now refuse the memory: %s.", whole->medium.platform.reason);
+		*noted = true;
+		if (!NvwalPersist(&whole->medium, noted, sizeof(*noted), &err))
+			pg_log_warning("%s", err.message);
+	}
+	else if (*noted)
+		Say("A server would have refused the memory after the cut.");
+	return *noted;
+}
+
+/* Returns whether the memory itself is known to have found nothing wrong. */
 static bool
 judge_shutdown(const NvwalRing *whole, const Ledger *ledger)
 {
 	NvwalShutdowns now = whole != NULL ? NvwalCountShutdowns(&whole->medium) : ledger->shutdowns;
-	bool unsafe = now.device == ledger->shutdowns.device && now.count != ledger->shutdowns.count;
-	bool failed = whole != NULL && whole->medium.platform.persistence == NVWAL_PERSISTENCE_FAILED;
+	bool counted = now.device == ledger->shutdowns.device && now.count != ledger->shutdowns.count;
+	bool unsafe = (whole != NULL && module_has_failed(whole)) || counted;
 
-	OutputBool("unsafe_shutdown", unsafe || failed);
-	if (failed)
-		Say("A server would now refuse the memory: %s.", whole->medium.platform.reason);
-	else if (unsafe)
+	if (!unsafe && now.device == 0 && ledger->shutdowns.device != 0)
+	{
+		OutputText("unsafe_shutdown", NULL);
+		Say("The memory's count of unsafe shutdowns can no longer be read.");
+		return false;
+	}
+	OutputBool("unsafe_shutdown", unsafe);
+	if (counted)
 		Say("The memory reports an unsafe shutdown, after which a server would refuse its ring.");
-	return !unsafe && !failed;
+	return !unsafe;
 }
 
 static void
@@ -210,6 +235,8 @@ JudgePowerCut(const Ledger *ledger, const char *path)
 	if (was_cut && !(local && direct))
 	{
 		Say("Until you stop the twin, this command gives the verdict again.");
+		if (whole != NULL && ledger->created)
+			Say("Afterwards, remove \"%s\".", path);
 		return CUT_LOST;
 	}
 	if (whole != NULL && ledger->created)
