@@ -162,29 +162,31 @@ magic_of(const NvwalRing *ring)
 }
 
 /* A blank device that is to get a ring becomes an unfinished one, as a missing file is created. */
-static bool
-reserve_device(const NvwalRing *ring, NvwalError *err)
+static void
+reserve_device(const NvwalRing *ring)
 {
-	const NvwalMedium *medium = &ring->medium;
-	uint64 *magic = &NvwalRingHeader(ring)->magic;
 	uint64 blank = 0;
 
-	if (!medium->is_device ||
-		(medium->flags & (NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE)) != NVWAL_OPEN_CREATE)
-		return true;
-	__atomic_compare_exchange_n(magic, &blank, NVWAL_MAGIC_UNFINISHED, false, __ATOMIC_SEQ_CST,
-								__ATOMIC_SEQ_CST);
-
-	/* This must be durable before the lock is, which alone would pass for someone's data. */
-	return NvwalPersist(medium, magic, sizeof(*magic), err);
+	if ((ring->medium.flags & (NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE)) == NVWAL_OPEN_CREATE)
+		__atomic_compare_exchange_n(&NvwalRingHeader(ring)->magic, &blank, NVWAL_MAGIC_UNFINISHED,
+									false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
+/*
+ * Only a header of ours has a place for the lock.  The magic number must be durable
+ * first, even if a killed process wrote it: the lock alone would pass for someone's data.
+ */
 static bool
-has_place_for_lock(const NvwalRing *ring)
+lock_device(NvwalRing *ring, NvwalError *err)
 {
-	return ring->medium.is_device &&
-		(magic_of(ring) == NVWAL_MAGIC_UNFINISHED ||
-		 (magic_of(ring) == NVWAL_MAGIC && NvwalRingHeader(ring)->version == NVWAL_FORMAT_VERSION));
+	const NvwalHeader *header = NvwalRingHeader(ring);
+
+	reserve_device(ring);
+	if (header->magic == NVWAL_MAGIC_UNFINISHED)
+		return NvwalPersist(&ring->medium, &header->magic, sizeof(header->magic), err) &&
+			NvwalMediumLockDevice(&ring->medium, err);
+	return header->magic != NVWAL_MAGIC || header->version != NVWAL_FORMAT_VERSION ||
+		NvwalMediumLockDevice(&ring->medium, err);
 }
 
 /*
@@ -208,11 +210,11 @@ NvwalRingLoad(NvwalRing *ring, bool *found, NvwalError *err)
 		return true;
 	if (magic_of(ring) == 0 &&
 		!(NvwalCheckFreeBlocks(medium, medium->length, err) &&
-		  (is_blank(medium) || not_a_ring(ring, err)) && reserve_device(ring, err)))
+		  (is_blank(medium) || not_a_ring(ring, err))))
 		return false;
 
 	/* Whoever held the lock may have changed the magic number. */
-	if (has_place_for_lock(ring) && !NvwalMediumLockDevice(medium, err))
+	if (medium->is_device && !lock_device(ring, err))
 		return false;
 	magic = magic_of(ring);
 	*found = magic == NVWAL_MAGIC;
