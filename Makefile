@@ -2,6 +2,7 @@
 # the layout of build/.
 
 PREFIX ?= /usr/local/nvwal
+FLAVORS := release debug full
 FLAVOR ?= release
 JOBS ?= $(shell nproc)
 
@@ -15,8 +16,8 @@ NEED := tools/build/install-packages
 ifneq ($(words $(ROOT)),1)
 $(error PostgreSQL cannot be built under a path with spaces; move this checkout)
 endif
-ifeq ($(filter $(FLAVOR),release debug),)
-$(error FLAVOR must be "release" or "debug", not "$(FLAVOR)")
+ifeq ($(filter $(FLAVOR),$(FLAVORS)),)
+$(error FLAVOR must be "release", "debug" or "full", not "$(FLAVOR)")
 endif
 
 MAKEFLAGS += --no-print-directory
@@ -26,7 +27,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all install clean distclean help
 
-all: ## Build everything into build/release/install (FLAVOR=debug adds assertions)
+all: ## Build everything into build/release/install (FLAVOR=debug adds assertions, FLAVOR=full all of Debian's features)
 
 install: all man ## Copy the build, the manual and the examples to PREFIX (default /usr/local/nvwal)
 	$(call install_into,$(TARGET))
@@ -36,7 +37,7 @@ include tools/build/postgres.mk
 include tap-tests/targets.mk $(sort $(wildcard tap-tests/*/targets.mk tools/*/targets.mk))
 
 clean: ## Remove what was built, but keep PostgreSQL's source
-	rm -rf $(addprefix $(BUILD)/,release debug stock lab man deb results)
+	rm -rf $(addprefix $(BUILD)/,$(FLAVORS) stock lab man deb results)
 
 distclean: ## Remove build/ altogether
 	rm -rf $(BUILD)

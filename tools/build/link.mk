@@ -6,7 +6,7 @@ nvwal_client := $(top_builddir)/nvwal/libnvwal_client.a
 nvwal_programs := initdb pg_basebackup pg_resetwal pg_waldump
 
 # Not everywhere, or pg_config would report the path of the checkout.
-ifneq ($(filter src/backend/% src/bin/pg_ctl $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
+ifneq ($(filter src/backend/% src/interfaces/libpq src/bin/pg_ctl $(addprefix src/bin/,$(nvwal_programs)),$(subdir)),)
 override CPPFLAGS += -I$(nvwal_root)
 endif
 

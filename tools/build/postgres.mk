@@ -3,7 +3,10 @@
 BUILD_PACKAGES := gcc libc6-dev bison flex perl pkg-config git bzip2 \
 	libreadline-dev zlib1g-dev libssl-dev libicu-dev liblz4-dev libzstd-dev \
 	libipc-run-perl libpmem-dev libpmem2-dev libibverbs-dev librdmacm-dev ibverbs-providers \
-	--if-offered librpma-dev
+	$(BUILD_PACKAGES_$(FLAVOR)) --if-offered librpma-dev
+BUILD_PACKAGES_full := g++ clang llvm-dev dpkg-dev gettext libcurl4-openssl-dev libkrb5-dev \
+	libldap-dev libnuma-dev libpam0g-dev libperl-dev libselinux-dev libsystemd-dev \
+	liburing-dev libxml2-dev libxslt1-dev python3-dev systemtap-sdt-dev tcl-dev tzdata uuid-dev
 
 TARBALL := $(BUILD)/postgresql.tar.bz2
 PATCHED := $(BUILD)/postgres
@@ -13,6 +16,16 @@ PRISTINE := $(BUILD)/upstream
 CONFIGURE_FLAGS := --prefix=/usr/local/pgsql --disable-rpath --enable-depend \
 	--enable-tap-tests --with-ssl=openssl --with-lz4 --with-zstd
 CONFIGURE_FLAGS_debug := --enable-debug --enable-cassert --enable-injection-points
+# The features, the places of the system's files and the hardening of Debian's
+# postgresql-18.  tap-tests/debian/001_features.pl compares the two.
+CONFIGURE_FLAGS_full = --with-tcl --with-perl --with-python --with-pam --with-libxml \
+	--with-libxslt --with-uuid=e2fs --with-gssapi --with-ldap --with-llvm --with-libcurl \
+	--with-libnuma --with-liburing --with-systemd --with-selinux --enable-nls --enable-dtrace \
+	--sysconfdir=/etc/postgresql-common --with-system-tzdata=/usr/share/zoneinfo \
+	PYTHON=/usr/bin/python3 LLVM_CONFIG=/usr/bin/llvm-config CLANG=/usr/bin/clang \
+	$(shell DEB_BUILD_MAINT_OPTIONS='hardening=+all reproducible=-fixfilepath,-fixdebugpath' \
+		DEB_CFLAGS_STRIP=-g DEB_CXXFLAGS_STRIP=-g dpkg-buildflags --export=cmdline | \
+		grep -oE '\<(C|CPP|CXX|LD)FLAGS="[^"]*"')
 
 # PostgreSQL's makefiles generate their headers only when MAKELEVEL is 0.
 PG_MAKE = env -u MAKEFLAGS -u MAKELEVEL LD_RUN_PATH='$$ORIGIN/../lib' make -s -j$(JOBS)
@@ -36,7 +49,7 @@ $(PRISTINE)/.unpacked: $(TARBALL)
 
 # Makefile.custom is PostgreSQL's own hook for local additions to its build.
 $(PATCHED)/src/Makefile.custom: $(TARBALL)
-	@rm -rf $(BUILD)/release $(BUILD)/debug
+	@rm -rf $(addprefix $(BUILD)/,$(FLAVORS))
 	@tools/build/patch-tree unpack $(PATCHED) $<
 	@echo 'include $$(top_srcdir)/../../tools/build/link.mk' >$@
 
@@ -59,7 +72,7 @@ define configure
 	@touch $@
 endef
 
-$(OBJ)/.configured: $(PATCHED)/src/Makefile.custom | $(BUILD)/.patched
+$(OBJ)/.configured: $(PATCHED)/src/Makefile.custom | packages $(BUILD)/.patched
 	$(call configure,$(FLAVOR),$(PATCHED))
 
 $(BUILD)/stock/obj/.configured: $(PRISTINE)/.unpacked

@@ -1,6 +1,6 @@
 # What an install holds, the Debian package, and their tests.
 
-.PHONY: man deb check-install check-install-clone
+.PHONY: man deb deb-of-flavor check-install check-install-clone
 
 MAN_PAGES := $(patsubst docs/commands/%.md,$(BUILD)/man/%.1,$(wildcard docs/commands/*.md))
 MANUAL := $(shell find docs tools/examples -type f ! -name targets.mk)
@@ -22,8 +22,10 @@ $(BUILD)/man/%.1: docs/commands/%.md tools/package/make-man
 	@mkdir -p $(@D)
 	@tools/package/make-man $< >$@
 
-deb: all man ## Build the Debian package, build/deb/nvwal_*.deb
-	@$(NEED) dpkg-dev
+deb: ## Build the Debian package, build/deb/nvwal_*.deb, which is always FLAVOR=full
+	@$(MAKE) FLAVOR=full deb-of-flavor
+
+deb-of-flavor: all man
 	@rm -rf $(BUILD)/deb
 	$(call install_into,$(BUILD)/deb/root$(DEB_PREFIX))
 	@tools/package/make-deb $(BUILD)/deb/root $(DEB_PREFIX) $(BUILD)/deb
