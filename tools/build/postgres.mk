@@ -1,6 +1,6 @@
 # Fetch, patch, configure and build PostgreSQL: with nvwal, and as "stock".
 
-BUILD_PACKAGES := gcc libc6-dev bison flex perl pkg-config git bzip2 \
+BUILD_PACKAGES = gcc libc6-dev bison flex perl pkg-config git bzip2 \
 	libreadline-dev zlib1g-dev libssl-dev libicu-dev liblz4-dev libzstd-dev \
 	libipc-run-perl libpmem-dev libpmem2-dev libibverbs-dev librdmacm-dev ibverbs-providers \
 	$(BUILD_PACKAGES_$(FLAVOR)) --if-offered librpma-dev
