@@ -154,6 +154,10 @@ NvwalClaimRing(NvwalRing *ring, NvwalClaim *claim, NvwalError *err)
 		ring->medium.created = false;
 		return true;
 	}
+
+	/* The source's ring may have left no room for a second. */
+	if (!NvwalIsRefusal(verdict) && claim->says.restored && NvwalIsOutOfRoom(err))
+		NvwalOfferToSeparate(claim, err);
 	if (claim->ring_path != NULL)
 		NvwalMediumAbandon(&ring->medium);
 	return false;

@@ -39,6 +39,7 @@ typedef struct NvwalClaim
 	const ControlFileData *control; /* NULL if it has none */
 	const NvwalSegments *segments;	/* its WAL; NULL if it is yet to be filled */
 	const char *ring_path;			/* NULL for no ring */
+	const char *config_file;		/* a server's, or NULL; a refusal may name it */
 	NvwalClaimant claimant;
 	uint64 system_identifier; /* 0 if any will do */
 	uint64 capacity;		  /* 0 for that of the ring that is there, or the default */
@@ -74,6 +75,9 @@ extern bool NvwalSameDirectory(const char *a, const char *b);
 
 /* place.c */
 extern bool NvwalCheckPlace(const char *ring_path, const char *data_directory, NvwalError *err);
+
+/* offer.c */
+extern bool NvwalOfferToSeparate(const NvwalClaim *claim, NvwalError *err);
 
 /* refusal.c */
 extern bool NvwalWordRefusal(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *claim,

@@ -4,6 +4,7 @@
  *
  * People try the first step that a hint offers.  So each hint is built in two
  * parts, in this order: the steps that keep all WAL, and then the last resort.
+ * A restored backup is offered one command instead, which keeps all WAL.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "core/ring/ownership.h"
 
 #define SAVE_HINT "save the ring's WAL with \"nvwalctl drain --nvwal-path=PATH -o OUTDIR\""
+#define OWN_RING_HINT "Check the path: each directory needs a ring of its own."
 
 static void add_hint(NvwalError *err, const char *fmt, ...) pg_attribute_printf(2, 3);
 
@@ -67,7 +69,7 @@ offer_to_go_on(const NvwalClaim *claim, NvwalError *err)
 	if ((claim->facts & NVWAL_FACT_MARKER_DAMAGED) || claim->says.marker.pages_may_lead)
 		add_hint(err, NVWAL_CORRUPTION_HINT);
 	else
-		add_hint(err, "That, and a ring of its own, is also how a disk snapshot is started.");
+		NvwalOfferToSeparate(claim, err);
 }
 
 /* The last resort of a directory that wants a ring which is not free. */
@@ -122,6 +124,7 @@ word_forgotten(const NvwalClaim *claim, NvwalError *err)
 			  "Promote a standby and run \"nvwalctl rejoin\" here, or fetch the commits with "
 			  "\"nvwalctl refill\".  If every copy is lost, \"nvwalctl refill --force\" or "
 			  "\"nvwalctl discard -D DIR --force\" goes on without them.");
+	NvwalOfferToSeparate(claim, err);
 }
 
 static void
@@ -151,12 +154,8 @@ word_label(const NvwalClaim *claim, NvwalError *err)
 			  claim->says.ring_elsewhere ? claim->says.marker.ring_path : claim->ring_path,
 			  BACKUP_LABEL_FILE);
 	NvwalDetail(err, "The ring may hold the only copy of the newest commits.");
-	NvwalHint(err,
-			  "If a backup was restored here, first " SAVE_HINT
-			  ", and let restore_command read OUTDIR.  "
-			  "If instead the label was put there by hand, remove \"%s\".",
-			  BACKUP_LABEL_FILE);
-	offer_to_free(claim, err);
+	NvwalHint(err, "If the label was put there by hand, remove \"%s\".", BACKUP_LABEL_FILE);
+	NvwalOfferToSeparate(claim, err);
 }
 
 static void
@@ -198,6 +197,14 @@ word_fault(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *claim,
 	}
 	else if (verdict == NVWAL_REFUSE_HELD && needs_ring)
 		offer_to_go_on(claim, err);
+	else if (claim->says.restored)
+	{
+		if (verdict == NVWAL_REFUSE_HELD || verdict == NVWAL_REFUSE_DAMAGED)
+			NvwalHint(err, OWN_RING_HINT);
+		NvwalOfferToSeparate(claim, err);
+	}
+	else if (verdict == NVWAL_REFUSE_HELD || (err->errnum == ENOENT && !needs_ring))
+		NvwalOfferToSeparate(claim, err);
 	else if (verdict == NVWAL_REFUSE_DAMAGED ||
 			 (needs_ring && (claim->facts & NVWAL_FACT_UNUSABLE) && ring->medium.base != NULL))
 	{
@@ -230,7 +237,12 @@ word_not_free(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *cla
 				  ring->shared->state.owner);
 	describe_owner(ring, err);
 
-	add_hint(err, "Check the path: each directory needs a ring of its own.");
+	add_hint(err, OWN_RING_HINT);
+	if (claim->says.restored)
+	{
+		NvwalOfferToSeparate(claim, err);
+		return;
+	}
 	if (verdict == NVWAL_REFUSE_UNCLEAN)
 		add_hint(err,
 				 "Start or drain the directory that used the ring; if that is gone, " SAVE_HINT
@@ -240,6 +252,7 @@ word_not_free(NvwalVerdict verdict, const NvwalRing *ring, const NvwalClaim *cla
 	else if (claim->facts & NVWAL_FACT_OURS)
 		add_hint(err, "Check the connection options too.");
 	offer_to_free(claim, err);
+	NvwalOfferToSeparate(claim, err);
 }
 
 /*

@@ -27,6 +27,7 @@
 #include "postmaster/startup.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
+#include "utils/guc.h"
 #include "utils/timestamp.h"
 
 bool NvwalEnabled = false;
@@ -184,6 +185,7 @@ settle_ownership(void)
 		.system_identifier = control.system_identifier,
 		.segments = &segments,
 		.ring_path = ring_path,
+		.config_file = ConfigFileName,
 		.capacity = nvwal_size * NVWAL_MB,
 		.emulate = nvwal_emulate,
 		.memory = nvwal_memory,

@@ -90,7 +90,7 @@ my @states = (
 	[ "a standby's", sub { rmtree($wal, { keep_root => 1 }); $node->set_standby_mode }, $no_wal ],
 	[ 'pg_wal read-only', sub { chmod 0500, $wal }, qr/Permission denied/ ],
 	[ 'a backup restored in place', sub { unlink $node->marker; append_to_file("$data/backup_label", "restored\n") },
-		qr/"backup_label" is new.*PATH -o.*nvwalctl discard/s ],
+		qr/"backup_label" is new.*nvwalctl separate -D \Q$data\E$/ms ],
 	[ 'stock has run, and missed WAL', \&stock, qr/does not continue the WAL.*PATH -o/s ]);
 
 for my $row (@states)

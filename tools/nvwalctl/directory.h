@@ -86,6 +86,8 @@ extern void RequireAccess(const Directory *directory, Judgement *judgement);
 /* forecast.c */
 extern bool CanForecast(const Directory *directory);
 extern bool ForecastStart(const char *argv0, const Directory *directory, NvwalError *err);
+extern bool ForecastNewRing(const char *argv0, const Directory *directory, const char *path,
+							NvwalError *err);
 
 /* may_lead.c */
 extern bool MayLead(const Directory *directory, const Judgement *judgement, NvwalError *err);
@@ -102,6 +104,10 @@ extern bool SetArchiveStatus(const Directory *directory, const char *name, bool 
 extern void DrainDirectory(const Directory *directory, bool dry_run);
 extern void DrainIntactWal(const Directory *directory, const NvwalRing *ring,
 						   NvwalSegments segments, XLogRecPtr intact_end);
+
+/* rescue.c */
+extern bool CanSaveWal(const NvwalRing *ring, const char *directory, NvwalError *err);
+extern void SaveWal(const NvwalRing *ring, char *directory);
 
 /* discard.c */
 extern void GiveUpRing(const Directory *directory, NvwalRing *ring);

@@ -153,3 +153,27 @@ ForecastStart(const char *argv0, const Directory *directory, NvwalError *err)
 	return read_settings(argv0, directory, &claim, err) && NvwalRehearseClaim(&claim, err) &&
 		(!WeOwn(directory) || check_wal_directory(&claim, err));
 }
+
+/* Could it take the ring at "path", if it needed none?  With NULL, only the settings are tried. */
+bool
+ForecastNewRing(const char *argv0, const Directory *directory, const char *path, NvwalError *err)
+{
+	NvwalClaim claim = ClaimOf(directory, path);
+	NvwalShared shared;
+	NvwalRing ring = {.medium.fd = -1, .shared = &shared};
+	bool ok;
+
+	if (!read_settings(argv0, directory, &claim, err))
+		return false;
+	if (path == NULL)
+		return true;
+
+	/* The caller is the command that a refusal would offer. */
+	claim.config_file = NULL;
+	ok = NvwalCheckPlace(path, directory->path, err) &&
+		!NvwalIsRefusal(
+			 NvwalJudgeRing(&ring, &claim, NVWAL_OPEN_CREATE | NVWAL_OPEN_REHEARSE, err)) &&
+		NvwalMediumCheckRoom(&ring.medium, NVWAL_HEADER_SIZE + claim.capacity, err);
+	NvwalMediumClose(&ring.medium);
+	return ok;
+}

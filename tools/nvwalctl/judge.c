@@ -50,6 +50,7 @@ ClaimOf(const Directory *directory, const char *ring_path)
 		.control = control,
 		.system_identifier = control->system_identifier,
 		.ring_path = ring_path,
+		.config_file = directory->config_file,
 		.check_wal = NvwalCheckWal,
 	};
 }

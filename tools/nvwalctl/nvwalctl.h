@@ -58,6 +58,7 @@ extern int RunRescue(const Arguments *arguments); /* drain --output */
 extern int RunDisable(const Arguments *arguments);
 extern int RunRefill(const Arguments *arguments);
 extern int RunRejoin(const Arguments *arguments);
+extern int RunSeparate(const Arguments *arguments);
 extern int RunDiscard(const Arguments *arguments);
 
 #endif /* NVWALCTL_H */

@@ -239,6 +239,7 @@ copy_segments(const NvwalRing *ring, const char *directory, bool write)
 	bool complete = true;
 	NvwalError err;
 
+	OutputList("files");
 	for (segment.start = drained - drained % state->segment_size;
 		 segment.start < NvwalRingDurable(ring); segment.start += state->segment_size)
 	{
@@ -255,6 +256,7 @@ copy_segments(const NvwalRing *ring, const char *directory, bool write)
 			Fail(&err);
 		OutputText(NULL, path);
 	}
+	OutputClose();
 	pfree(segment.bytes);
 	return complete;
 }
@@ -329,12 +331,39 @@ check_wal(const NvwalRing *ring, const char *directory, bool force)
 	HideWalFrom(ring, intact_end);
 }
 
+/* Would SaveWal() leave all the ring's WAL in segments that recovery can read? */
+bool
+CanSaveWal(const NvwalRing *ring, const char *directory, NvwalError *err)
+{
+	const NvwalState *state = &ring->shared->state;
+	NvwalSegments files = NvwalPlainSegments(directory, (int) state->segment_size);
+	XLogRecPtr drained = NvwalRingDrained(ring);
+	Segment first = {.state = state, .start = drained - drained % state->segment_size};
+	XLogRecPtr intact_end;
+
+	if (!NvwalCheckShutdowns(ring, err) || !NvwalCheckUndrainedBlocks(ring, err) ||
+		!NvwalCheckReceivedWal(ring, &files, &intact_end, err))
+		return false;
+	first.end = Min(first.start + state->segment_size, NvwalRingDurable(ring));
+	first.bytes = palloc0(state->segment_size);
+	copy_from_ring(ring, &first, drained, first.end);
+	return drained == first.start || recall_start(ring, &first) ||
+		NvwalFail(err, NVWAL_ERROR_REFUSED, "the ring lacks the start of its first segment");
+}
+
+void
+SaveWal(const NvwalRing *ring, char *directory)
+{
+	make_directory(directory);
+	if (!copy_segments(ring, directory, true))
+		fail_headless(ring);
+}
+
 int
 RunRescue(const Arguments *arguments)
 {
 	NvwalRing *ring = LoadRing(NvwalResolvePath(arguments->ring_path, "."), 0);
 	char *directory = NvwalResolvePath(arguments->output, ".");
-	bool complete;
 	NvwalError err;
 
 	if (!NvwalCheckShutdowns(ring, &err) || !NvwalCheckUndrainedBlocks(ring, &err))
@@ -347,10 +376,7 @@ RunRescue(const Arguments *arguments)
 
 	if (!arguments->dry_run)
 		make_directory(directory);
-	OutputList("files");
-	complete = copy_segments(ring, directory, !arguments->dry_run);
-	OutputClose();
-	if (!complete)
+	if (!copy_segments(ring, directory, !arguments->dry_run))
 		fail_headless(ring);
 
 	if (EndOfWal(ring).position > NvwalRingDurable(ring))
