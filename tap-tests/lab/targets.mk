@@ -1,7 +1,7 @@
 # The virtual-machine lab; see docs/lab.md.
 
 # Guests run the host's programs, so the host needs their tools as well.
-LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils e2fsprogs iproute2 ndctl \
+LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils zstd e2fsprogs iproute2 ndctl \
 	ibverbs-providers perl
 LAB_PARTS := $(BUILD)/lab-parts
 LAB_TESTS ?= $(sort $(wildcard tap-tests/lab/*.pl))
