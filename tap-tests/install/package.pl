@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use List::Util qw(uniq);
 use Nvwal::Lab::Local;
+use Nvwal::Librpma qw(has_librpma);
 use Test::More;
 
 my $prefix = $ENV{NVWAL_PREFIX};
@@ -21,7 +22,8 @@ is($host->output('dpkg --verify nvwal'), '', 'its checksums are right');
 like(field('Depends'), qr/\b$_\b/, "it depends on $_")
   for qw(libc6 libpmem1 libpmem2 libreadline8);
 unlike(field('Depends'), qr/rpma|verbs|rdma|libpq/, 'but not on RDMA or on libpq5');
-like(field('Recommends'), qr/librpma.*ibverbs-providers/, 'it recommends RDMA');
+like(field('Recommends'), qr/libibverbs.*ibverbs-providers/, 'it recommends RDMA');
+is(!!(field('Recommends') =~ /librpma/), !!has_librpma(), 'with librpma, where the system has that');
 
 my @files = grep { !-d } split /\n/, $host->output('dpkg --listfiles nvwal');
 is_deeply([ grep { !m{/nvwal} } @files ], [], 'each of its files is under its own name');

@@ -8,6 +8,7 @@ use Test::More;
 use Nvwal::Lab;
 use Nvwal::Lab::Network;
 use Nvwal::Lab::Rdma qw(new_primary new_standby method_settings reconnect carries_wal);
+use Nvwal::Librpma qw(has_librpma);
 use Nvwal::Wait qw(wait_until);
 
 plan skip_all => 'LAB_LIBRARY=verbs hides librpma' if $ENV{LAB_LIBRARY};
@@ -31,10 +32,22 @@ sub choose ($name, $value, @nodes)
 	return;
 }
 
-reconnect($primary, @standbys);
-is(libraries($primary, @standbys), 'librpma librpma librpma', 'librpma is the first choice');
+sub insisting_on_librpma_says ($reason)
+{
+	choose(nvwal_rdma_library => 'librpma', $direct);
+	$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
+	ok(wait_until('the standby says why', sub { $direct->log_content =~ /could not use librpma: .*$reason/ }),
+		'to insist on librpma gives the reason');
+	return choose(nvwal_rdma_library => 'auto', $direct);
+}
 
-for my $ends ([qw(verbs librpma)], [qw(verbs verbs)], [qw(librpma verbs)])
+my $first = has_librpma() ? 'librpma' : 'verbs';
+my @pairs = has_librpma() ? ([qw(verbs librpma)], [qw(verbs verbs)], [qw(librpma verbs)]) : [qw(verbs verbs)];
+
+reconnect($primary, @standbys);
+is(libraries($primary, @standbys), "$first $first $first", "$first is the first choice");
+
+for my $ends (@pairs)
 {
 	my ($sending, $receiving) = @$ends;
 
@@ -57,10 +70,17 @@ SKIP:
 	is($ways[0]->passed + $ways[1]->passed, 0, 'packets have no class by default');
 	choose(nvwal_rdma_traffic_class => 104, $direct);
 	reconnect($primary, $direct);
-	is(libraries($primary, $direct), 'librpma verbs', 'a traffic class takes plain verbs');
+	is(libraries($primary, $direct), "$first verbs", 'a traffic class takes plain verbs');
 	carries_wal($primary, $direct);
 	is(scalar(grep { $_->passed > 20 } @ways), 2, "and the standby's marks the packets of both ends");
 	choose(nvwal_rdma_traffic_class => 0, $direct);
+}
+
+if (!has_librpma())
+{
+	insisting_on_librpma_says(qr/nvwal was built without it/);
+	done_testing();
+	exit;
 }
 
 # The dynamic linker finds these before the real library.  The second stands in for
@@ -82,12 +102,7 @@ for my $fault (sort keys %stand_ins)
 	}
 	reconnect($primary, $direct);
 	is(libraries($primary, $direct), 'verbs verbs', "where librpma $fault, verbs are used");
-
-	choose(nvwal_rdma_library => 'librpma', $direct);
-	$primary->sql('SELECT pg_terminate_backend(pid) FROM pg_stat_replication');
-	ok(wait_until('the standby says why', sub { $direct->log_content =~ /could not use librpma: .*$reasons{$fault}/ }),
-		'and to insist on it gives the reason');
-	choose(nvwal_rdma_library => 'auto', $direct);
+	insisting_on_librpma_says($reasons{$fault});
 }
 
 done_testing();

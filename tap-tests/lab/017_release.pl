@@ -9,8 +9,9 @@ use Test::More;
 
 use Nvwal::Lab;
 use Nvwal::Lab::Rdma qw(METHODS method_settings reconnect carries_wal);
+use Nvwal::Librpma qw(has_librpma);
 
-plan skip_all => 'the last release needs librpma' if $ENV{LAB_LIBRARY};
+plan skip_all => 'the last release needs librpma' if $ENV{LAB_LIBRARY} || !has_librpma();
 plan skip_all => "this checkout's history lacks the last release" if !$ENV{NVWAL_RELEASE};
 
 my ($alpha, $beta) = Nvwal::Lab::emulated_guests(qw(alpha beta));

@@ -4,6 +4,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use Nvwal::Librpma qw(has_librpma);
 use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -43,7 +44,8 @@ $primary->configure(nvwal_rdma_listen => '127.0.0.1')->restart;
 explains($standby, $primary, 'could not find an RDMA device', 'rdma link', 'no device');
 
 $primary->configure(nvwal_rdma_library => 'librpma', nvwal_rdma_traffic_class => 104)->restart;
-explains($standby, $primary, 'could not use librpma: it cannot set a traffic class', 'Choose', 'librpma insisted on');
+my $obstacle = has_librpma() ? 'it cannot set a traffic class' : 'nvwal was built without it';
+explains($standby, $primary, "could not use librpma: $obstacle", 'Choose', 'librpma insisted on');
 
 {
 	# The dynamic linker finds this before the real library, and cannot load it.
