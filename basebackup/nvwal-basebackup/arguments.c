@@ -36,15 +36,17 @@ PrintUsage(const char *name)
 {
 	printf("%s builds a standby with a WAL ring from a running server.\n\n"
 		   "Usage:\n"
-		   "  %s -d CONNSTR -D DIRECTORY --nvwal-path=PATH [OPTION]...\n",
-		   name, name);
+		   "  %s -d CONNSTR -D DIRECTORY --nvwal-path=PATH [OPTION]...\n"
+		   "  %s -d CONNSTR -D CONFIGURATION-DIRECTORY [OPTION]...\n",
+		   name, name, name);
 	NvwalBackupPrintOptions();
 	printf("      --nvwal-transport=tcp|rdma|prefer_rdma\n"
 		   "                            how the standby receives WAL (default: tcp)\n"
 		   "      --nvwal-settings=FILE take the ring's options and the transport from a\n"
 		   "                            file that the standby's configuration will include\n"
 		   "\nOptions for the copy:\n"
-		   "  -D, --pgdata=DIRECTORY    the standby's data directory, new or empty\n"
+		   "  -D, --pgdata=DIRECTORY    the standby's data directory, new or empty; or that\n"
+		   "                            of a postgresql.conf which names it and the ring\n"
 		   "  -c, --checkpoint=fast|spread\n"
 		   "                            set fast or spread (default) checkpointing\n"
 		   "  -S, --slot=SLOTNAME       replication slot for the copy and the standby\n"
@@ -115,6 +117,13 @@ host_setting(const char *postgres, const char *name)
 	pg_fatal("could not read the settings in file \"%s\"", file);
 }
 
+static bool
+has_ring_options(const NvwalOptions *ring)
+{
+	return ring->path != NULL || ring->size_mb != 0 || ring->emulate || ring->memory ||
+		standby.transport != NULL;
+}
+
 /*
  * Act as if the host's settings had been given as options.  pg_rewind copies the
  * configuration files in a data directory from one host to another, so a cluster
@@ -126,8 +135,7 @@ take_host_file(NvwalOptions *ring)
 	const char *postgres = FindProgram("postgres");
 	char *path;
 
-	if (ring->path != NULL || ring->size_mb != 0 || ring->emulate || ring->memory ||
-		standby.transport != NULL)
+	if (has_ring_options(ring))
 		pg_fatal("--nvwal-settings cannot be combined with --nvwal-path, --nvwal-size, "
 				 "--nvwal-memory, --nvwal-emulate or --nvwal-transport");
 	path = host_setting(postgres, "nvwal_path");
@@ -150,6 +158,8 @@ take_host_file(NvwalOptions *ring)
 static void
 finish_options(NvwalOptions *ring, bool has_directory)
 {
+	if (standby.host_file == NULL && !has_ring_options(ring))
+		standby.host_file = standby.config_file;
 	if (standby.host_file != NULL)
 		take_host_file(ring);
 	if (standby.transport == NULL)
@@ -160,6 +170,22 @@ finish_options(NvwalOptions *ring, bool has_directory)
 							   : "no data directory given with -D");
 	pg_log_error_hint("Try \"%s --help\" for more information.", progname);
 	exit(1);
+}
+
+/* -D means what it means to the server: a postgresql.conf there may name the data directory. */
+static char *
+find_data_directory(char *given)
+{
+	char *file = make_absolute_path(psprintf("%s/postgresql.conf", given));
+	NvwalConfig config = {0};
+	NvwalError ignored;
+	const NvwalSetting *setting;
+
+	/* The server will say what is wrong with a file, when it is asked for the ring. */
+	NvwalReadConfig(&config, file, false, &ignored);
+	setting = NvwalFindSetting(&config, "data_directory");
+	standby.config_file = setting != NULL ? file : NULL;
+	return setting != NULL ? setting->value : given;
 }
 
 /* Anyone can read a command line, and a connection string may hold a password. */
@@ -205,6 +231,8 @@ TakeOption(int option, const char *name, NvwalOptions *ring)
 			return false;
 		case 'D':
 			has_directory = optarg[0] != '\0';
+			if (has_directory)
+				optarg = find_data_directory(optarg);
 			return false;
 		case -1:
 			/* A stray word is the likelier mistake, and pg_basebackup names it. */

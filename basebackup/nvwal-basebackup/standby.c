@@ -15,6 +15,7 @@
 #include "basebackup/source.h"
 #include "common/file_perm.h"
 #include "common/logging.h"
+#include "core/frontend/cluster.h"
 #include "core/frontend/report.h"
 #include "core/frontend/settings.h"
 #include "fe_utils/string_utils.h"
@@ -202,8 +203,22 @@ defer_to_host_file(const char *data_directory)
 
 	if (!NvwalReadLinesExcept(path, is_host_setting, NULL, kept, &err))
 		NvwalFatal(&err);
-	override_source_medium(data_directory, kept);
+	if (standby.host_file != standby.config_file)
+		override_source_medium(data_directory, kept);
 	NvwalReplaceSettings(data_directory, kept);
+}
+
+/* The postgresql.conf that the standby will start with, which need not exist */
+static const char *
+find_config_file(const char *data_directory)
+{
+	NvwalCluster cluster;
+
+	if (standby.config_file != NULL)
+		return standby.config_file;
+	return NvwalFindCluster(&cluster, data_directory)
+		? cluster.config_file
+		: NvwalResolvePath("postgresql.conf", data_directory);
 }
 
 /* The copied files may have been edited since the source started, and they count. */
@@ -213,7 +228,7 @@ read_copied_settings(const char *data_directory, NvwalConfig *config)
 	NvwalError ignored;
 
 	/* What they include may not be on this host yet. */
-	NvwalReadConfig(config, NvwalResolvePath("postgresql.conf", data_directory), false, &ignored);
+	NvwalReadConfig(config, find_config_file(data_directory), false, &ignored);
 	NvwalReadConfig(config, NvwalResolvePath("postgresql.auto.conf", data_directory), false,
 					&ignored);
 }
@@ -241,27 +256,61 @@ ConfigureStandby(void)
 		pg_fatal("could not change permissions of directory \"%s\": %m", data_directory);
 }
 
-void
-PrintHowToStart(const char *pg_ctl)
+static void
+print_pg_ctlcluster(const NvwalCluster *cluster, const char *pg_ctl)
 {
-	const char *data_directory = standby.backup.data_directory;
-	char *configuration = psprintf("%s/postgresql.conf", data_directory);
-	PQExpBuffer command = createPQExpBuffer();
+	PQExpBuffer name = createPQExpBuffer();
+	char *programs = pg_strdup(pg_ctl);
 
-	if (access(configuration, F_OK) != 0)
+	get_parent_directory(programs);
+	if (cluster->server == NULL)
+	{
+		pg_log_warning("pg_ctlcluster would start Debian's server, which refuses nvwal's settings");
+		pg_log_warning_hint("First add \"-p %s/postgres\" to pg_ctl_options in \"%s\".", programs,
+							cluster->pg_ctl_file);
+	}
+	appendShellStringNoError(name, cluster->name);
+	printf("The standby is ready.  Start it with:\n\n    sudo pg_ctlcluster %s %s start\n\n",
+		   PG_MAJORVERSION, name->data);
+	destroyPQExpBuffer(name);
+}
+
+static void
+print_pg_ctl(const char *pg_ctl)
+{
+	PQExpBuffer command = createPQExpBuffer();
+	bool has_own_files = standby.config_file != NULL;
+	char *directory =
+		pg_strdup(has_own_files ? standby.config_file : standby.backup.data_directory);
+
+	if (has_own_files)
+		get_parent_directory(directory);
+	else if (access(psprintf("%s/postgresql.conf", directory), F_OK) != 0)
 	{
 		pg_log_warning("the source keeps its configuration files outside its data directory");
 		pg_log_warning_hint(
 			"Give the standby a postgresql.conf and a pg_hba.conf before you start it.");
 	}
-	if (standby.host_file != NULL)
-		printf("The standby's postgresql.conf has to include \"%s\".\n", standby.host_file);
 	appendShellStringNoError(command, pg_ctl);
 	appendPQExpBufferStr(command, " -D ");
-	appendShellStringNoError(command, data_directory);
-	printf("The standby is ready.  It has the source's port and listen_addresses; change\n"
-		   "them if need be, and start it with:\n\n    %s -l logfile start\n\n",
+	appendShellStringNoError(command, directory);
+	printf("The standby is ready.  %s it with:\n\n    %s -l logfile start\n\n",
+		   has_own_files ? "Start"
+						 : "It has the source's port and listen_addresses; change\n"
+						   "them if need be, and start",
 		   command->data);
 	destroyPQExpBuffer(command);
-	pg_free(configuration);
+}
+
+void
+PrintHowToStart(const char *pg_ctl)
+{
+	NvwalCluster cluster;
+
+	if (standby.host_file != NULL && standby.host_file != standby.config_file)
+		printf("The standby's postgresql.conf has to include \"%s\".\n", standby.host_file);
+	if (NvwalFindCluster(&cluster, standby.backup.data_directory))
+		print_pg_ctlcluster(&cluster, pg_ctl);
+	else
+		print_pg_ctl(pg_ctl);
 }

@@ -17,7 +17,8 @@ typedef struct Standby
 	int argc;
 	const char *argv0;
 	const char *transport;
-	const char *host_file; /* --nvwal-settings, or NULL */
+	const char *config_file; /* the postgresql.conf in -D, if that names the data directory */
+	const char *host_file; /* where the ring's settings are: --nvwal-settings, that file, or NULL */
 	NvwalBackupRequest backup;
 
 	/* From the source */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/file_perm.h"
+#include "core/frontend/cluster.h"
 #include "core/frontend/options.h"
 #include "core/ring/config.h"
 #include "core/ring/files.h"
@@ -51,9 +52,12 @@ Directory *
 LocateDirectory(const Arguments *arguments)
 {
 	Directory *directory = pg_malloc0_object(Directory);
+	NvwalCluster cluster;
 	NvwalSetup setup;
 
 	NvwalFindSetup(&setup, arguments->directory);
+	if (access(setup.config_file, F_OK) != 0 && NvwalFindCluster(&cluster, setup.data_directory))
+		NvwalFindSetup(&setup, cluster.config_file);
 	directory->path = real_path(setup.data_directory);
 	directory->wal_path = psprintf("%s/pg_wal", directory->path);
 	directory->config_file = setup.config_file;

@@ -13,6 +13,7 @@
 
 #include "access/xlog.h"
 #include "common/logging.h"
+#include "core/frontend/cluster.h"
 #include "core/frontend/settings.h"
 #include "core/ring/config.h"
 #include "core/ring/files.h"
@@ -181,6 +182,22 @@ require_no_other_reader(const Directory *directory)
 	Fail(&err);
 }
 
+/* What would still lead the next start to nvwal, and is not ours to change */
+static void
+say_what_remains(const Directory *directory)
+{
+	NvwalCluster cluster;
+
+	for (int i = 0; i < directory->options.count; i++)
+	{
+		if (IsNvwalSetting(&directory->options.settings[i]))
+			Say("Leave %s out of the server's command line.", directory->options.settings[i].name);
+	}
+	if (NvwalFindCluster(&cluster, directory->path) && cluster.server != NULL)
+		Say("For pg_ctlcluster to start Debian's server, take \"-p %s\" out of \"%s\".",
+			cluster.server, cluster.pg_ctl_file);
+}
+
 int
 RunDisable(const Arguments *arguments)
 {
@@ -215,10 +232,6 @@ RunDisable(const Arguments *arguments)
 	remove_settings(config, arguments->dry_run);
 	if (!arguments->dry_run)
 		Say("Stock PostgreSQL can start \"%s\" now.", directory->path);
-	for (int i = 0; i < directory->options.count; i++)
-	{
-		if (IsNvwalSetting(&directory->options.settings[i]))
-			Say("Leave %s out of the server's command line.", directory->options.settings[i].name);
-	}
+	say_what_remains(directory);
 	return NVWALCTL_OK;
 }
