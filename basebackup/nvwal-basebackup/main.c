@@ -192,6 +192,7 @@ main(int argc, char **argv)
 	static const NvwalBackupExtension extension = {StandbyOptions, TakeOption, build_standby};
 	char **words = pg_malloc0_array(char *, argc + 3);
 
+	NvwalAnswerVersion(argv[1], get_progname(argv[0]));
 	handle_help_version_opts(argc, argv, get_progname(argv[0]), PrintUsage);
 	words[standby.argc++] = argv[0];
 	words[standby.argc++] = "--format=nvwal";

@@ -9,6 +9,7 @@
 
 #include "common/logging.h"
 #include "core/frontend/options.h"
+#include "core/ring/version.h"
 
 /* Returns what follows the number and any blanks, or NULL if there is no number. */
 static const char *
@@ -192,4 +193,17 @@ NvwalResolvePath(const char *ring_path, const char *data_directory)
 		exit(1);
 	pg_free(joined);
 	return absolute;
+}
+
+/*
+ * If the argument, which may be NULL, asks for the version, print it and exit.
+ * The first line is as in PostgreSQL's programs, for whatever parses it.
+ */
+void
+NvwalAnswerVersion(const char *argument, const char *program)
+{
+	if (argument == NULL || (strcmp(argument, "--version") != 0 && strcmp(argument, "-V") != 0))
+		return;
+	printf("%s (PostgreSQL) " PG_VERSION "\nnvwal " NVWAL_VERSION "\n", program);
+	exit(0);
 }

@@ -42,6 +42,7 @@ extern bool NvwalParseOption(NvwalOptions *options, int option, const char *argu
 extern NvwalRdmaLibrary NvwalParseLibrary(const char *text);
 extern int NvwalParseTrafficClass(const char *text);
 extern void NvwalCheckOptions(const NvwalOptions *options);
+extern void NvwalAnswerVersion(const char *argument, const char *program);
 extern void NvwalPrintOptions(const char *default_size);
 extern char *NvwalResolvePath(const char *ring_path, const char *data_directory);
 

@@ -20,6 +20,7 @@ int nvwal_rdma_traffic_class = 0;
 char *nvwal_rdma_listen;
 char *nvwal_rdma_ports;
 char *nvwal_status;
+char *nvwal_version;
 
 const struct config_enum_entry nvwal_insert_mode_options[] = {
 	{"direct", NVWAL_INSERT_DIRECT, false},

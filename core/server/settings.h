@@ -5,6 +5,7 @@
 #ifndef NVWAL_SETTINGS_H
 #define NVWAL_SETTINGS_H
 
+#include "core/ring/version.h"
 #include "core/ring/window.h"
 #include "core/transport/pace.h"
 #include "core/transport/transport.h"
@@ -30,6 +31,7 @@ extern PGDLLIMPORT int nvwal_rdma_traffic_class;
 extern PGDLLIMPORT char *nvwal_rdma_listen;
 extern PGDLLIMPORT char *nvwal_rdma_ports;
 extern PGDLLIMPORT char *nvwal_status;
+extern PGDLLIMPORT char *nvwal_version;
 
 extern const struct config_enum_entry nvwal_insert_mode_options[];
 extern const struct config_enum_entry nvwal_transport_options[];
@@ -138,6 +140,11 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 			gettext_noop("Shows the state of the ring and of the replication connections, as JSON."), \
 			NULL, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE}, \
 		&nvwal_status, "", NULL, NULL, show_nvwal_status \
+	}, \
+	{ \
+		{"nvwal_version", PGC_INTERNAL, PRESET_OPTIONS, \
+			gettext_noop("Shows the release of nvwal."), NULL, GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE}, \
+		&nvwal_version, NVWAL_VERSION \
 	}
 
 #define NVWAL_ENUM_SETTINGS \

@@ -239,6 +239,8 @@ NvwalStartup(void)
 	const NvwalMedium *medium = &NvwalServerRing.medium;
 	int elevel = IsPostmasterEnvironment ? LOG : NOTICE;
 
+	if (IsPostmasterEnvironment)
+		ereport(LOG, errmsg("this is nvwal %s", NVWAL_VERSION));
 	report_lost_memory(elevel);
 	if (!NvwalEnabled)
 		return;

@@ -163,13 +163,12 @@ answer_help_or_version(int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++)
 	{
+		NvwalAnswerVersion(argv[i], "nvwalctl");
 		if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-?") == 0)
+		{
 			usage();
-		else if (strcmp(argv[i], "--version") == 0 || strcmp(argv[i], "-V") == 0)
-			puts("nvwalctl (PostgreSQL) " PG_VERSION);
-		else
-			continue;
-		exit(NVWALCTL_OK);
+			exit(NVWALCTL_OK);
+		}
 	}
 }
 

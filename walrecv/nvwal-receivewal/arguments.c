@@ -301,6 +301,7 @@ ParseArguments(int argc, char **argv)
 {
 	int option;
 
+	NvwalAnswerVersion(argv[1], progname);
 	handle_help_version_opts(argc, argv, progname, usage);
 	while ((option = getopt_long(argc, argv, "d:D:E:h:np:s:S:U:vwWZ:", long_options, NULL)) != -1)
 		parse_option(option, optarg);
