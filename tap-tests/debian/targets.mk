@@ -1,12 +1,15 @@
 # The package beside Debian's own PostgreSQL 18, which only Debian's unstable suite has.
 
-.PHONY: check-debian debian-install debian-tests
+.PHONY: check-debian bench-debian debian-install debian-tests
 
 IN_ROOT := tap-tests/debian/in-root
 DEBIAN_TESTS ?= $(sort $(wildcard tap-tests/debian/*.pl))
 
 check-debian: ## Test the package with Debian's PostgreSQL 18, extensions and tools (DEBIAN_TESTS=FILE... picks some)
 	@$(IN_ROOT) unstable make debian-tests DEBIAN_TESTS="$(DEBIAN_TESTS)"
+
+bench-debian: ## Compare how fast the package and Debian's server take new connections
+	@$(IN_ROOT) unstable sh -c 'make debian-install && tap-tests/debian/run-one tap-tests/debian/bench-connect'
 
 # The rest runs in that root.
 debian-install: deb
