@@ -31,36 +31,6 @@
 
 #define TRIAL_SIZE (NVWAL_HEADER_SIZE + NVWAL_MIN_SIZE_MB * NVWAL_MB)
 
-static bool print_findings;
-static int problems;
-
-/* Only FINDING_OK may come without a remedy. */
-void
-Finding(const char *name, Severity severity, const char *remedy, const char *fmt, ...)
-{
-	static const char *const severities[] = {"ok", "unknown", "warning", "problem"};
-	char message[2 * NVWAL_ERROR_TEXT];
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(message, sizeof(message), fmt, args);
-	va_end(args);
-	if (severity == FINDING_OK)
-		remedy = NULL;
-	problems += severity == FINDING_PROBLEM;
-
-	OutputObject(NULL);
-	OutputText("name", name);
-	OutputText("result", severities[severity]);
-	OutputText("message", message);
-	OutputText("remedy", remedy);
-	OutputClose();
-	if (print_findings)
-		printf("%-8s %-14s %s\n", severities[severity], name, message);
-	if (print_findings && remedy != NULL)
-		printf("%-23s %s\n", "", remedy);
-}
-
 /*
  * What the medium is, how it is flushed, and how it is aligned
  */
@@ -423,26 +393,41 @@ remove_folders(const char *path, int count)
 	pg_free(folder);
 }
 
+/* Returns the capacity that was checked for, or 0 if the medium could not be opened. */
+uint64
+CheckMedium(NvwalRing *ring, const char *path, const Arguments *arguments)
+{
+	uint64 capacity = 0;
+	int new_folders = arguments->memory ? count_missing_folders(path) : 0;
+
+	if (open_medium(&ring->medium, path, arguments))
+		capacity = check_medium(ring, arguments);
+	NvwalMediumAbandon(&ring->medium);
+	remove_folders(path, new_folders);
+	return capacity;
+}
+
 int
 RunCheck(const Arguments *arguments)
 {
 	const char *path = NvwalResolvePath(arguments->ring_path, ".");
 	NvwalRing *ring = NewRing();
-	uint64 capacity = 0;
-	int new_folders = arguments->memory ? count_missing_folders(path) : 0;
+	uint64 capacity;
+	bool fit;
 
-	print_findings = !arguments->json;
 	OutputText("path", path);
-	OutputList("findings");
-	if (open_medium(&ring->medium, path, arguments))
-		capacity = check_medium(ring, arguments);
+	BeginFindings(!arguments->json);
+	capacity = CheckMedium(ring, path, arguments);
 	OutputClose();
-	NvwalMediumAbandon(&ring->medium);
-	remove_folders(path, new_folders);
+	fit = CountFindings(FINDING_PROBLEM) == 0;
 
 	OutputText("medium", capacity != 0 ? NvwalMediumName(&ring->medium) : NULL);
 	OutputNumber("size", capacity);
-	OutputBool("fit", problems == 0);
-	Say("\"%s\" is %s for a ring.", path, problems == 0 ? "fit" : "not fit");
-	return problems == 0 ? NVWALCTL_OK : NVWALCTL_FAILED;
+	OutputBool("fit", fit);
+
+	/* Scripts take the verdict from the last line, or from the only message. */
+	if (fit && !RingIsLoaded(ring) && !arguments->json)
+		Say("This is about the medium only.  " PREFLIGHT_HINT);
+	Say("\"%s\" is %s for a ring.", path, fit ? "fit" : "not fit");
+	return fit ? NVWALCTL_OK : NVWALCTL_FAILED;
 }

@@ -87,8 +87,8 @@ OpenDirectory(const Arguments *arguments)
 }
 
 /* As written for the next start, or "". */
-static const char *
-setting_value(const Directory *directory, const char *name)
+const char *
+ConfiguredValue(const Directory *directory, const char *name)
 {
 	const NvwalSetting *option = NvwalFindSetting(&directory->options, name);
 
@@ -107,7 +107,7 @@ MeansOn(const char *value)
 const char *
 ConfiguredRing(const Directory *directory)
 {
-	const char *path = setting_value(directory, "nvwal_path");
+	const char *path = ConfiguredValue(directory, "nvwal_path");
 
 	if (directory->given_ring != NULL)
 		return directory->given_ring;
@@ -118,14 +118,14 @@ ConfiguredRing(const Directory *directory)
 bool
 ConfiguredForMemory(const Directory *directory)
 {
-	return ConfiguredRing(directory) != NULL && MeansOn(setting_value(directory, "nvwal_memory"));
+	return ConfiguredRing(directory) != NULL && MeansOn(ConfiguredValue(directory, "nvwal_memory"));
 }
 
 /* Or an emulated one, if its memory is not saved? */
 bool
 ConfiguredForTrial(const Directory *directory)
 {
-	return MeansOn(setting_value(directory, "nvwal_emulate"));
+	return MeansOn(ConfiguredValue(directory, "nvwal_emulate"));
 }
 
 /* The marker knows of the ring that is in use, and the settings only of the next. */

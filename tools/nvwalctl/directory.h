@@ -61,6 +61,7 @@ extern Directory *OpenDirectory(const Arguments *arguments);
 extern Directory *LocateDirectory(const Arguments *arguments);
 extern void RequireDataDirectory(const Directory *directory);
 
+extern const char *ConfiguredValue(const Directory *directory, const char *name);
 extern bool MeansOn(const char *value);
 extern const char *ConfiguredRing(const Directory *directory);
 extern bool ConfiguredForMemory(const Directory *directory);

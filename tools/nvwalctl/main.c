@@ -27,6 +27,7 @@ static const struct option long_options[] = {
 	{"own-name", required_argument, NULL, 'O'},
 	{"slot", required_argument, NULL, 'S'},
 	{"primary-conninfo", required_argument, NULL, 'c'},
+	{"connect", required_argument, NULL, 'i'},
 	{"disk", required_argument, NULL, 'd'},
 	{"listen", required_argument, NULL, 'L'},
 	{"peer", required_argument, NULL, 'P'},
@@ -52,6 +53,7 @@ typedef struct Command
 
 static const Command commands[] = {
 	{"check", RunCheck, "jpsemr", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"preflight", RunPreflight, "jDipsemr", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"selftest", RunSelftest, "jpemrdLPTKClt", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"status", RunStatus, "jDp", OUTPUT_FIELDS, NVWALCTL_UNKNOWN},
 	{"may-lead", RunMayLead, "jDp", OUTPUT_SENTENCES, NVWALCTL_FAILED},
@@ -80,6 +82,9 @@ usage(void)
 	printf("  %s check   PATH [--nvwal-size=SIZE] [--nvwal-memory | --nvwal-emulate]\n"
 		   "                   [--rdma]\n",
 		   progname);
+	printf("  %s preflight [-D DIR] [--connect=CONNSTR]\n"
+		   "                   [--nvwal-path=PATH [CHECK-OPTION...]]\n",
+		   progname);
 	printf("  %s selftest PATH [--nvwal-memory | --nvwal-emulate] [--disk=DIR]\n"
 		   "                   [--peer=ADDRESS --secret-file=FILE [--power-cut] [--rdma]]\n",
 		   progname);
@@ -99,6 +104,7 @@ usage(void)
 	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
 	printf("  check                  is this file or device fit for a ring?\n");
+	printf("  preflight              what would break if this cluster moved to nvwal?\n");
 	printf("  selftest               time a blank medium, and see it through a power cut\n");
 	printf("  status                 is the directory running, safe to copy, or in trouble?\n");
 	printf("  may-lead               may this server be promoted, or start as a primary?\n");
@@ -116,6 +122,7 @@ usage(void)
 	printf("      --nvwal-memory     check for a ring in ordinary memory\n");
 	printf("      --nvwal-emulate    check for a trial without persistent memory\n");
 	printf("      --rdma             require that the ring can receive WAL over RDMA\n");
+	printf("      --connect=CONNSTR  how preflight logs in (default: as postmaster.pid says)\n");
 	printf("  -o, --output=OUTDIR    copy the WAL into this directory instead, as segments\n");
 	printf("      --from=SOURCE      a connection string; for refill also a folder of segments\n");
 	printf("      --name=NAME        that source's name in synchronous_standby_names\n");
@@ -141,7 +148,8 @@ usage(void)
 	printf("  status                 0 running or safe to copy, 1 needs its ring or must not\n"
 		   "                         lead, 2 a start would be refused, 3 could not tell\n");
 	printf("  the other commands     0 done (check: fit; selftest: passed; may-lead: yes),\n"
-		   "                         1 not\n");
+		   "                         1 not; preflight: 0 only if it has checked\n"
+		   "                         everything, and nothing would break\n");
 }
 
 pg_noreturn static void
@@ -256,6 +264,8 @@ check_options(void)
 		usage_error("drain takes --force only with --output");
 	if (command->run == RunRejoin && sources.head != sources.tail)
 		usage_error("rejoin takes only one --from");
+	if (command->run == RunPreflight && given['p'] == NULL)
+		forbid("semr", "needs --nvwal-path");
 	if (command->run == RunSelftest)
 		check_selftest_options();
 }
@@ -349,6 +359,7 @@ parse_arguments(int argc, char **argv)
 	arguments.own_name = given['O'];
 	arguments.primary_conninfo = given['c'];
 	arguments.slot = given['S'];
+	arguments.connect = given['i'];
 	arguments.waldump_options = argv + optind;
 	arguments.size_mb = ring.size_mb;
 	arguments.emulate = given['e'] != NULL;

@@ -16,6 +16,8 @@
 #define NVWALCTL_CRITICAL 2
 #define NVWALCTL_UNKNOWN 3
 
+#define PREFLIGHT_HINT "Before you move a cluster to nvwal, run \"nvwalctl preflight\" on it."
+
 /* A path or size that was not given is NULL or 0. */
 typedef struct Arguments
 {
@@ -28,6 +30,7 @@ typedef struct Arguments
 	const char *own_name;
 	const char *primary_conninfo;
 	const char *slot;
+	const char *connect;
 	char **waldump_options; /* ends with NULL */
 	int size_mb;
 	bool emulate;
@@ -49,6 +52,7 @@ typedef struct Arguments
 
 /* Each returns the exit status, unless it ends in Fail(). */
 extern int RunCheck(const Arguments *arguments);
+extern int RunPreflight(const Arguments *arguments);
 extern int RunSelftest(const Arguments *arguments);
 extern int RunStatus(const Arguments *arguments);
 extern int RunMayLead(const Arguments *arguments);

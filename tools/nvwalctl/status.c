@@ -360,6 +360,8 @@ status_of_server(const char *argv0, const Directory *directory, NvwalRing *ring)
 	output_findings(verdict, directory, ring, &judgement, runs, &may_lead, drain_error);
 	if (verdict == &safe && has_settings(&directory->config))
 		Say("Stock PostgreSQL will start it after \"nvwalctl disable\".");
+	if (verdict->exit_status == NVWALCTL_OK && judgement.ring_path == NULL)
+		Say("It has no ring, and this does not say whether nvwal can run it.  " PREFLIGHT_HINT);
 	say_remarks(directory, &judgement, runs);
 	return verdict->exit_status;
 }
