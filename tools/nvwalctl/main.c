@@ -62,6 +62,7 @@ static const Command commands[] = {
 	{"disable", RunDisable, "jDpn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"refill", RunRefill, "jDpFNOfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"rejoin", RunRejoin, "jDpFScn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
+	{"separate", RunSeparate, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 	{"discard", RunDiscard, "jDpfn", OUTPUT_SENTENCES, NVWALCTL_FAILED},
 };
 
@@ -101,6 +102,7 @@ usage(void)
 	printf("  %s rejoin  [-D DIR] --from=CONNSTR [--primary-conninfo=CONNSTR] [--slot=NAME]\n"
 		   "                   [--nvwal-path=PATH] [-n]\n",
 		   progname);
+	printf("  %s separate [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("  %s discard [-D DIR] [--nvwal-path=PATH] [-n] [--force]\n", progname);
 	printf("\nCommands:\n");
 	printf("  check                  is this file or device fit for a ring?\n");
@@ -113,6 +115,7 @@ usage(void)
 	printf("  disable                drain, and remove the settings, for stock PostgreSQL\n");
 	printf("  refill                 fetch the WAL that a stopped server lacks\n");
 	printf("  rejoin                 make a stopped server a standby of another\n");
+	printf("  separate               let a restored copy start, apart from its source's ring\n");
 	printf("  discard                give up a ring, or go on without one that is lost\n");
 	printf("\nOptions:\n");
 	printf("  -D, --pgdata=DIR       data directory, or that of its postgresql.conf (default:\n"
