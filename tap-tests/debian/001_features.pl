@@ -20,7 +20,7 @@ sub names (@paths) { return [ map { s{.*/}{}r } @paths ]; }
 sub configure_options ($bin)
 {
 	return [ map { s/^--with-openssl$/--with-ssl=openssl/r }
-		  output("$bin/pg_config --configure") =~ /'(--(?:with|enable|sysconfdir)[^']*)'/g ];
+		  output("$bin/pg_config --configure") =~ /'(--(?:with|enable)[^']*)'/g ];
 }
 
 # The first four are defaults or mean nothing to PostgreSQL 18.  Debian ships the
@@ -33,6 +33,8 @@ is_deeply(
 	],
 	[],
 	"it is configured with Debian's options");
+is(output("$NVWAL_BIN/pg_config --sysconfdir"), output("$DEBIAN_BIN/pg_config --sysconfdir"),
+	'it looks for the keytab and the service file where Debian does');
 
 my @theirs = split /\n/,
   output('dpkg --listfiles postgresql-18 postgresql-client-18 postgresql-{plperl,plpython3,pltcl}-18 postgresql-18-jit');

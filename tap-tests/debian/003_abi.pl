@@ -41,14 +41,15 @@ sub changed_types ($ours)
 	return $result->{status} ? "$result->{status}: $result->{stdout}$result->{stderr}" : '';
 }
 
+# These describe the build.  The last three differ because Debian runs a newer autoconf.
+my $MAY_DIFFER = qr/^\#define\ (?:CONFIGURE_ARGS | DEFAULT_PGSOCKET_DIR | P\w+_(?:\w*VERSION\w*|STRING)
+	| HAVE_STDIO_H | restrict | pg_restrict)\ /x;
+
 # The built-in locks are numbered by macros, which leave no trace in a binary.
 sub changed_macros ($ours)
 {
 	my %defined = map { $_ => 1 } split /\n/, compile($ours, qw(-E -dM));
-	return [
-		grep { !$defined{$_} && !/^#define (?:CONFIGURE_ARGS|DEFAULT_PGSOCKET_DIR|P\w+_(?:\w*VERSION\w*|STRING)) / }
-		  split /\n/, compile($headers{debian}, qw(-E -dM))
-	];
+	return [ grep { !$defined{$_} && !/$MAY_DIFFER/ } split /\n/, compile($headers{debian}, qw(-E -dM)) ];
 }
 
 my $symbols = run([ qw(abidiff --no-added-syms), map { "$_/postgres" } $DEBIAN_BIN, $NVWAL_BIN ]);

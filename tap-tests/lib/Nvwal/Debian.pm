@@ -58,7 +58,7 @@ sub adopt ($cluster)
 	my ($version, $name) = split '/', $cluster;
 	output(<<"END");
 pg_ctlcluster $version $name stop
-pg_conftool $version $name pg_ctl.conf set pg_ctl_options '-p $NVWAL_BIN/postgres'
+pg_conftool $version $name pg_ctl.conf set -- pg_ctl_options '-p $NVWAL_BIN/postgres'
 printf '%s\\n' "nvwal_path = '/run/postgresql/$version-$name.ring'" 'nvwal_size = 16MB' 'nvwal_memory = on' \\
 	>/etc/postgresql/$cluster/conf.d/nvwal.conf
 pg_ctlcluster $version $name start
