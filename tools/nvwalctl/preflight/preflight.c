@@ -21,21 +21,35 @@ require_owner(const Directory *directory)
 				"Run this as the server's user, as with \"sudo -u postgres\".");
 }
 
-/* pg_ctlcluster gives the server the variables in this file, which libraries may need. */
-static void
-take_debian_environment(const Directory *directory)
+/* One of the files by which pg_ctlcluster starts the cluster; empty if there is none. */
+static NvwalConfig
+read_debian_file(const Directory *directory, const char *name)
 {
 	char *folder = pg_strdup(directory->config_file);
-	NvwalConfig variables = {0};
+	NvwalConfig lines = {0};
 	NvwalError err;
 
 	get_parent_directory(folder);
-	if (!PathExists(PathIn(folder, "pg_ctl.conf")))
-		return;
-	if (!NvwalReadConfig(&variables, PathIn(folder, "environment"), false, &err))
+	if (PathExists(PathIn(folder, "pg_ctl.conf")) &&
+		!NvwalReadConfig(&lines, PathIn(folder, name), false, &err))
 		Fail(&err);
+	return lines;
+}
+
+static void
+follow_pg_ctlcluster(const Directory *directory)
+{
+	NvwalConfig variables = read_debian_file(directory, "environment");
+	NvwalConfig start = read_debian_file(directory, "start.conf");
+	const NvwalSetting *disabled = NvwalFindSetting(&start, "disabled");
+
+	/* The server gets these, and its libraries may need them. */
 	for (int i = 0; i < variables.count; i++)
 		setenv(variables.settings[i].name, variables.settings[i].value, true);
+	if (disabled != NULL)
+		Finding("service", FINDING_WARNING,
+				"Write \"auto\" there, unless something else starts it.",
+				"pg_ctlcluster will not start it, since \"%s\" says \"disabled\"", disabled->file);
 }
 
 static bool
@@ -61,6 +75,7 @@ check_cluster(const Directory *directory, const Arguments *arguments)
 				"its settings, logins and databases were not checked");
 		return;
 	}
+	follow_pg_ctlcluster(directory);
 	CheckSettings(directory);
 	MakeScratchCluster();
 	CheckLogins(directory);
@@ -79,7 +94,6 @@ RunPreflight(const Arguments *arguments)
 
 	require_owner(directory);
 	RequireDataDirectory(directory);
-	take_debian_environment(directory);
 	MakeScratch(arguments->argv0);
 
 	OutputText("directory", directory->path);

@@ -29,6 +29,7 @@
 
 typedef struct Server
 {
+	const char *data_directory;
 	const char *pid_file; /* its text */
 	const char *connection_string;
 	const char *first_database;
@@ -52,7 +53,7 @@ host_of(const Server *server)
 	const char *address = pid_file_line(server, LOCK_FILE_LINE_LISTEN_ADDR);
 
 	if (socket[0] != '\0')
-		return socket;
+		return strchr("/@", socket[0]) != NULL ? socket : PathIn(server->data_directory, socket);
 	if (strcmp(address, "*") == 0)
 		return "localhost";
 	if (strcmp(address, "0.0.0.0") == 0)
@@ -171,36 +172,51 @@ check_socket(const Directory *directory, const Server *server)
 				socket);
 }
 
+/* A setting as the files have it for the next start, or else its default */
+static long
+next_number(const Directory *directory, PGconn *connection, const char *name)
+{
+	const char *value = ConfiguredValue(directory, name);
+
+	if (value[0] == '\0')
+		value = ask_value(connection, "workers",
+						  psprintf("SELECT boot_val FROM pg_settings WHERE name = '%s'", name));
+	return value != NULL ? strtol(value, NULL, 0) : 0;
+}
+
 /*
  * The drainer registers before any extension's worker, so it is one of those that
- * would go without.  Parallel workers make do with what is left.
+ * would go without.  Parallel workers make do with what is left.  The launcher of
+ * logical replication has its slot even on a standby, where it does not run.
  */
 static void
 check_workers(const Directory *directory, PGconn *connection)
 {
-	const char *configured = ConfiguredValue(directory, "max_worker_processes");
-	const char *slots = configured[0] != '\0'
-		? configured
-		: ask_value(connection, "workers",
-					"SELECT boot_val FROM pg_settings WHERE name = 'max_worker_processes'");
-	const char *taken = ask_value(
-		connection, "workers",
-		"SELECT count(*) FROM pg_stat_activity"
-		" WHERE backend_type NOT IN (SELECT backend_type FROM pg_stat_io WHERE backend_type <> 'background worker')"
-		"  AND backend_type NOT IN ('archiver', 'parallel worker', 'nvwal drainer',"
-		"   'logical replication launcher')");
-	const char *logical = ConfiguredValue(directory, "max_logical_replication_workers");
-	long needed;
+	const char *preloaded = ConfiguredValue(directory, "shared_preload_libraries");
+	long slots = next_number(directory, connection, "max_worker_processes");
+	long needed = 1 + (next_number(directory, connection, "max_logical_replication_workers") > 0);
+	long unseen = preloaded[0] != '\0';
+	const char *others =
+		ask_value(connection, "workers",
+				  "SELECT count(*) FROM pg_stat_activity"
+				  " WHERE backend_type NOT IN (SELECT backend_type FROM pg_stat_io)"
+				  "  AND backend_type NOT IN ('archiver', 'parallel worker', 'nvwal drainer',"
+				  "   'logical replication launcher')");
+	Severity severity = FINDING_OK;
 
-	if (slots == NULL || taken == NULL)
+	if (others == NULL)
 		return;
+	needed += strtol(others, NULL, 10);
 
-	/* The launcher has its slot on a standby too, where it does not run. */
-	needed = strtol(taken, NULL, 10) + (logical[0] == '\0' || strtol(logical, NULL, 0) > 0) + 1;
-	Finding("workers", needed <= strtol(slots, NULL, 0) ? FINDING_OK : FINDING_PROBLEM,
-			psprintf("Raise max_worker_processes to %ld or more, on the standbys first.", needed),
-			"with the drainer, %ld background workers run; max_worker_processes is %s", needed,
-			slots);
+	/* No view shows a worker that uses no database, and any library may have one. */
+	for (; *preloaded != '\0'; preloaded++)
+		unseen += *preloaded == ',';
+	if (needed + unseen > slots)
+		severity = needed > slots ? FINDING_PROBLEM : FINDING_WARNING;
+	Finding("workers", severity,
+			psprintf("Raise max_worker_processes to %ld, on the standbys first.", needed + unseen),
+			"with the drainer, %ld of %ld max_worker_processes are taken%s", needed, slots,
+			severity == FINDING_WARNING ? ", and preloaded libraries may take more" : "");
 }
 
 /* template0 takes no connections, and has nothing but what initdb has put there. */
@@ -254,7 +270,8 @@ database_in(const char *connection_string)
 void
 CheckServer(const Directory *directory, const char *connection_string)
 {
-	Server server = {.pid_file = TextOfFile(PathIn(directory->path, "postmaster.pid")),
+	Server server = {.data_directory = directory->path,
+					 .pid_file = TextOfFile(PathIn(directory->path, "postmaster.pid")),
 					 .connection_string =
 						 connection_string != NULL ? connection_string : "dbname=postgres"};
 	PGconn *connection;

@@ -54,7 +54,8 @@ copy_to_stand_in(const Directory *directory, const char *name)
 bool
 CheckControlFile(const Directory *directory)
 {
-	const char *failure;
+	char *failure;
+	char *advice;
 	Program postgres;
 	int attempt = 0;
 
@@ -74,6 +75,9 @@ CheckControlFile(const Directory *directory)
 		failure = rehearse_start(options, &postgres);
 	} while (failure != NULL && ++attempt < JUDGE_ATTEMPTS);
 
+	/* The server's hint is to run initdb, which nobody should do to a cluster in use. */
+	if (failure != NULL && (advice = strstr(failure, "  It looks like you need")) != NULL)
+		*advice = '\0';
 	if (failure != NULL)
 		Finding("control_file", FINDING_PROBLEM,
 				"Move the data with pg_dumpall, or by logical replication.", "%s", failure);
