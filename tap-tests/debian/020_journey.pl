@@ -1,5 +1,5 @@
-# A cluster that Debian's PostgreSQL made adopts nvwal, gains a standby, fails over,
-# rejoins, is restored and goes back to stock, by the commands of docs/debian.md alone.
+# A cluster that Debian's PostgreSQL made adopts nvwal, gains a standby, is refilled,
+# fails over, rejoins, is restored and goes back to stock, by the commands of docs/debian.md alone.
 #
 # Packages: postgresql-18-pgvector postgresql-plpython3-18 pgbackrest slapd
 # Packages: openssh-client openssh-server openssl
@@ -139,22 +139,41 @@ follow('Adding a standby');
 await_pair();
 stage('with a standby', $NVWAL_BIN, $standby);
 
-note 'The primary loses its power while commits are only in the rings.';
-my $load = $alpha->start_load(from => $beta->host);
-$load->wait_for_commits(500);
-$alpha->wait_until('exposed FROM pg_stat_nvwal');
-$alpha->host->power_cut;
-$load->collect;
+my $load = $alpha->ledger(from => $beta->host);
 
+# The primary loses its power while commits are only in the rings.
+sub cut_under_load ()
+{
+	$load->start_clients($alpha)->wait_for_commits($load->commits + 500);
+	$alpha->wait_until('exposed FROM pg_stat_nvwal');
+	$alpha->host->power_cut;
+	return $load->collect;
+}
+
+sub boot_and_stay_down ()
+{
+	$alpha->host->boot;
+	my $logged = length $alpha->log_content;
+
+	$alpha->host->run('service postgresql start', root => 1);
+	like(as_root($alpha, 'pg_lsclusters'), qr/ 5432 down /, 'alpha does not start at boot');
+	return like(substr($alpha->log_content, $logged), qr/memory ring .* has gone/, 'since it has forgotten');
+}
+
+cut_under_load();
+boot_and_stay_down();
+follow('After a power cut of the primary');
+is_deeply([ $load->lost_by($alpha) ], [], 'the refilled primary has every acknowledged commit');
+await_pair();
+stage('refilled', $NVWAL_BIN, $standby);
+
+cut_under_load();
 follow('Failing over');
 ($primary, $standby) = ($beta, $alpha);
 is_deeply([ $load->lost_by($beta) ], [], 'the new primary has every acknowledged commit');
 stage('failed over', $NVWAL_BIN);
 
-$alpha->host->boot;
-$alpha->host->run('service postgresql start', root => 1);
-like(as_root($alpha, 'pg_lsclusters'), qr/ 5432 down /, 'the old primary does not start at boot');
-like($alpha->log_content, qr/memory ring .* has gone/, 'since it has forgotten');
+boot_and_stay_down();
 follow('Rejoining');
 await_pair();
 stage('rejoined', $NVWAL_BIN, $standby);
