@@ -47,8 +47,8 @@ is( $standby->sql(
 
 my $source = $beta->disk . '/twice';
 $beta->output("cp -R $ENV{HOME}/tap-tests/install/extension $source");
-$beta->output("make -C $source install DESTDIR=$source/root");
-is( $standby->sql(<<"SQL"), 42, 'an extension builds with PGXS, installs and loads');
+$beta->output("make -C $source install DESTDIR=$source/root CLANG=/absent");
+is( $standby->sql(<<"SQL"), 42, 'an extension builds with PGXS and no clang, installs and loads');
 SET extension_control_path = '$source/root$prefix/share';
 SET dynamic_library_path = '$source/root$prefix/lib';
 CREATE EXTENSION twice;

@@ -19,8 +19,12 @@ sub field ($name)
 
 is(field('Status'), 'install ok installed', 'its dependencies are met');
 is($host->output('dpkg --verify nvwal'), '', 'its checksums are right');
-like(field('Depends'), qr/\b$_\b/, "it depends on $_")
-  for qw(libc6 libpmem1 libpmem2 libreadline8);
+my ($postgres, $release) = $host->output('nvwalctl --version') =~ /(\S+)$/mg;
+like(field('Version'), qr/^\Q$postgres+nvwal$release\E\b/, 'its version names both releases');
+is($host->run([ qw(dpkg --compare-versions), field('Version'), 'gt', "$postgres+git99991231.f" ])->{status},
+	0, 'and is an upgrade from any package without a number');
+like(field('Depends'), qr/\b$_(?:t64)?\b/, "it depends on $_")
+  for qw(libc6 libpmem1 libpmem2 libreadline8 tzdata);
 unlike(field('Depends'), qr/rpma|verbs|rdma|libpq/, 'but not on RDMA or on libpq5');
 like(field('Recommends'), qr/libibverbs.*ibverbs-providers/, 'it recommends RDMA');
 is(!!(field('Recommends') =~ /librpma/), !!has_librpma(), 'with librpma, where the system has that');
