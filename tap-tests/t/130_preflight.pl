@@ -68,9 +68,14 @@ CREATE TABLE words (word text COLLATE "de-x-icu");
 CREATE ROLE visitor LOGIN;
 ALTER ROLE visitor SET default_text_search_config = 'public.later';
 ALTER ROLE visitor SET application_name = E''';\\n\\nSELECT 1/0;\\n';
-ALTER ROLE visitor SET search_path = "a b", public;
+ALTER DATABASE template1 SET search_path = "a b", public;
 SELECT pg_create_logical_replication_slot('ours', 'pgoutput');
 END
+
+# This leaves bytes in a shared catalog that are not UTF-8.
+$node->sql(qq{CREATE DATABASE "caf\xc3\xa9" ENCODING LATIN1 LOCALE 'C' TEMPLATE template0});
+$node->safe_psql('postgres', qq{SET client_encoding = LATIN1; ALTER ROLE visitor SET search_path = "caf\xe9"},
+	connstr => $node->connstr("caf\xc3\xa9"));
 append_to_file("$data/postgresql.conf", "include_if_exists 'absent.conf'\r\nWork_Mem\t'5 MB' # caf\xe9\r\n");
 append_to_file("$data/pg_hba.conf", "hostssl all \\\r\n all 127.0.0.1/32 cert\r\n");
 
@@ -98,7 +103,7 @@ $node->sql(<<'END');
 CREATE DATABASE closed ALLOW_CONNECTIONS false;
 CREATE DOMAIN page AS xml;
 ALTER ROLE visitor SET session_preload_libraries = auto_explain, theirs;
-UPDATE pg_db_role_setting SET setconfig = setconfig || '{wal_compression=brotli}';
+UPDATE pg_db_role_setting SET setconfig = setconfig || '{wal_compression=brotli}' WHERE setrole <> 0;
 SELECT pg_create_logical_replication_slot('theirs', 'their_plugin');
 
 -- The old server seems to have another ICU, and JIT.
@@ -144,7 +149,7 @@ faults_are(
 	'an extension' => qr/^problem extensions: extension "theirs" $there/,
 	'a language' => qr/^problem languages: language "pltheirs" $there/,
 	"a C function's library" => qr/^problem functions: library "\$libdir\/theirs" of extension "theirs" $there/,
-	'an XML column' => qr/^problem xml: column body of table public.documents $there/,
+	'an XML column' => qr/^problem xml: column body of table public.documents $there: unsupported XML feature\./,
 	"a dictionary's file" => qr/^problem dictionaries: dictionary public.stops $there: .*theirs.stop/,
 	'a domain of XML' => qr/^problem xml: type public.page in database "postgres"/,
 	"another ICU" => qr/^problem collations: collation "de-x-icu" in database "postgres": its version is 1.0/);

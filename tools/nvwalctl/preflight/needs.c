@@ -120,7 +120,8 @@ static const Need database_needs[] = {
 	{"extensions", FINDING_PROBLEM, "each has its control file", INSTALL_REMEDY, EXTENSIONS_QUERY},
 	{"languages", FINDING_PROBLEM, "each procedural language loads", INSTALL_REMEDY,
 	 LANGUAGES_QUERY},
-	{"functions", FINDING_PROBLEM, "each C function loads", INSTALL_REMEDY, FUNCTIONS_QUERY},
+	{"functions", FINDING_PROBLEM, "each C function loads",
+	 INSTALL_REMEDY "  If the running server cannot load it either, drop it.", FUNCTIONS_QUERY},
 	{"xml", FINDING_PROBLEM, "this server has XML, or no definition uses it",
 	 "Use nvwal's package, which is built with libxml.", XML_QUERY},
 	{"dictionaries", FINDING_PROBLEM, "each text search dictionary loads",
@@ -136,10 +137,10 @@ static const Need database_needs[] = {
 };
 
 #define ROLE_SETTINGS \
-	"(SELECT split_part(setting, '=', 1) AS name, substr(setting, strpos(setting, '=') + 1) AS value," \
+	"(SELECT option_name AS name, option_value AS value," \
 	"  coalesce(nullif(concat_ws(' in ', 'role \"' || rolname || '\"'," \
 	"   'database \"' || datname || '\"'), ''), 'all roles') AS place" \
-	" FROM pg_db_role_setting CROSS JOIN unnest(setconfig) AS setting" \
+	" FROM pg_db_role_setting CROSS JOIN pg_options_to_table(setconfig)" \
 	"  LEFT JOIN pg_roles r ON r.oid = setrole LEFT JOIN pg_database d ON d.oid = setdatabase) AS s"
 
 /* ALTER ROLE does not mind that a value names an object which the scratch cluster lacks. */
@@ -165,9 +166,9 @@ static const Need cluster_needs[] = {
 	 "Change or reset it with ALTER ROLE or ALTER DATABASE.", ROLE_SETTINGS_QUERY},
 	{"slots", FINDING_PROBLEM, "each logical slot's output plugin loads",
 	 INSTALL_REMEDY "  Or drop the slot.", SLOTS_QUERY},
-	{"jit", FINDING_WARNING, "it is not lost",
+	{"jit", FINDING_WARNING, "this server has it, or the running one does not use it",
 	 "Long queries may be slower.  nvwal's package has JIT.",
-	 "SELECT 'the running server compiles queries', $$SELECT 'this one cannot'"
+	 "SELECT 'compiling of queries', $$SELECT 'the running server has it, and this one does not'"
 	 "  WHERE NOT pg_jit_available()$$ WHERE pg_jit_available()"},
 };
 

@@ -168,6 +168,7 @@ ReadUntil(Program *program, const char *prefix)
 	while ((line = pg_get_line(program->output, NULL)) != NULL)
 	{
 		const char *text;
+		char *position;
 
 		pg_strip_crlf(line);
 		if (prefix != NULL && strncmp(line, prefix, strlen(prefix)) == 0)
@@ -177,7 +178,11 @@ ReadUntil(Program *program, const char *prefix)
 		{
 			if (message != NULL)
 				simple_string_list_append(&program->complaints, message);
+
+			/* A position in a statement of ours means nothing to the reader. */
 			message = pg_strdup(text);
+			if ((position = strstr(message, " at character ")) != NULL)
+				*position = '\0';
 		}
 		else if (message != NULL &&
 				 ((text = after(line, "DETAIL:  ")) != NULL ||

@@ -19,7 +19,8 @@
 #define SESSION_OPTIONS \
 	"-c default_transaction_read_only=on -c event_triggers=off -c search_path=pg_catalog " \
 	"-c role=none -c statement_timeout=5min -c lock_timeout=15s -c transaction_timeout=0 " \
-	"-c idle_session_timeout=0 -c standard_conforming_strings=on -c jit_above_cost=-1"
+	"-c idle_session_timeout=0 -c standard_conforming_strings=on -c jit_above_cost=-1 " \
+	"-c client_min_messages=error"
 
 #define NOT_CHECKED \
 	"databases, settings of roles, replication slots, background workers and the minor release " \
