@@ -160,12 +160,15 @@ is($node->sql('TABLE logins'), '', 'a trigger on login has not fired');
 note 'What cannot be checked does not pass';
 my $plain = Nvwal::Test::Node->stock('plain');
 $plain->init;
-$plain->start;
+$plain->adjust_conf('postgresql.conf', unix_socket_directories => undef);
 $data = $plain->data_dir;
+my @pg_ctl = ("$ENV{NVWAL_STOCK}/bin/pg_ctl", -D => $data, -l => $plain->logfile);
+system_or_bail(@pg_ctl, -o => '-k ' . $plain->host, 'start');
+is(verdict(preflight()), '0 1 1', 'a socket that the command line places stays where it is');
 $result = preflight('--connect', $node->connstr('postgres'));
 faults_are($result, 'another server is not taken for this one' => qr/^skipped server: .*leads to another server/);
 is(verdict($result), '1 0 0', 'which is no pass');
-$plain->stop;
+system_or_bail(@pg_ctl, 'stop');
 
 my $before = fingerprint($data);
 $result = preflight();

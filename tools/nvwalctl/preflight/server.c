@@ -16,15 +16,15 @@
  * even a trigger on login, and no name may lead to a user's function.  Only a
  * superuser can turn event_triggers off, so no other role gets in and sees less.
  */
-#define SESSION_OPTIONS \
-	"-c default_transaction_read_only=on -c event_triggers=off -c search_path=pg_catalog " \
-	"-c role=none -c statement_timeout=5min -c lock_timeout=15s -c transaction_timeout=0 " \
-	"-c idle_session_timeout=0 -c standard_conforming_strings=on -c jit_above_cost=-1 " \
-	"-c client_min_messages=error"
+static const char session_options[] =
+	"-c default_transaction_read_only=on -c event_triggers=off -c search_path=pg_catalog "
+	"-c role=none -c statement_timeout=5min -c lock_timeout=15s -c transaction_timeout=0 "
+	"-c idle_session_timeout=0 -c standard_conforming_strings=on -c jit_above_cost=-1 "
+	"-c client_min_messages=error";
 
 #define NOT_CHECKED \
-	"databases, settings of roles, replication slots, background workers and the minor release " \
-	"were not checked"
+	"its databases, roles' settings, replication slots, socket, background workers " \
+	"and minor release were not checked"
 #define CONNECT_REMEDY \
 	"Say how to log in to this server as a superuser, with --connect=\"user=NAME host=...\"."
 
@@ -79,7 +79,7 @@ connect_to(const Server *server, const char *database, const char *encoding)
 							server->connection_string,
 							database,
 							encoding,
-							SESSION_OPTIONS,
+							session_options,
 							NULL};
 
 	return PQconnectdbParams(keywords, values, true);
@@ -157,13 +157,16 @@ check_minor_release(const PGconn *connection)
 
 /* Debian's server has another default than ours. */
 static void
-check_socket(const Directory *directory, const Server *server)
+check_socket(const Directory *directory, const Server *server, PGconn *connection)
 {
 	const char *name = "unix_socket_directories";
 	const char *socket = pid_file_line(server, LOCK_FILE_LINE_SOCKET_DIR);
+	const char *source = ask_value(
+		connection, "socket", psprintf("SELECT source FROM pg_settings WHERE name = '%s'", name));
 
-	if (NvwalFindSetting(&directory->config, name) != NULL ||
-		NvwalFindSetting(&directory->options, name) != NULL ||
+	if (source == NULL)
+		return;
+	if (NvwalFindSetting(&directory->config, name) != NULL || strcmp(source, "command line") == 0 ||
 		strcmp(socket, DEFAULT_PGSOCKET_DIR) == 0)
 		Finding("socket", FINDING_OK, NULL, "it stays where it is");
 	else
@@ -282,13 +285,13 @@ CheckServer(const Directory *directory, const char *connection_string)
 	{
 		Finding("server", FINDING_SKIPPED,
 				"Start the server that has run it so far, and run this again.",
-				"it is stopped, so its socket, " NOT_CHECKED);
+				"it is stopped, so " NOT_CHECKED);
 		return;
 	}
-	check_socket(directory, &server);
 	if ((connection = connect_first(&server)) == NULL)
 		return;
 	check_minor_release(connection);
+	check_socket(directory, &server, connection);
 	check_workers(directory, connection);
 	CheckClusterNeeds(connection);
 	check_databases(&server, connection);
