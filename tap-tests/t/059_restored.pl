@@ -86,6 +86,16 @@ $source->sql('INSERT INTO t VALUES (3)');
 $source->crash;
 beside('crashed', qw(backup cold));
 is(scalar(() = glob "$ring.copy-*"), 1, 'all those restores have used one ring');
+for my $kind (qw(cold backup))
+{
+	$copy->start;
+	$copy->sql('INSERT INTO t VALUES (8); SELECT pg_switch_wal(); CHECKPOINT; INSERT INTO t VALUES (9)');
+	$copy->crash;
+	restore($copy, $kind);
+	$copy->enable_restoring($source, 0) if $kind eq 'backup';
+	like(obey($copy), qr/does not read that folder/, "a $kind over a copy that has crashed does not replay that one's WAL");
+	$copy->stop;
+}
 keep('crashed');
 system_or_bail('cp', $ring, "$kept/ring");
 
@@ -119,6 +129,16 @@ for my $kind (qw(backup snapshot cold))
 	obey(restore($copy, $kind, nvwal_path => "$kept/no/such/ring"));
 	is(ring_of($copy) . $copy->sql($ROWS), 1, "a $kind runs without a ring");
 }
+obey(restore($copy, 'backup', nvwal_path => "$ring.large", nvwal_size => '16TB'));
+is(ring_of($copy), '', 'so does a backup whose ring finds no room');
+
+restore($copy, 'cold', nvwal_path => $copy->ring, Nvwal::Test::Node::memory(), max_worker_processes => 1);
+unlink $copy->ring;
+$copy->start;
+$copy->lose_memory;
+overwrite($copy->marker, 0, slurp_file($copy->marker) =~ s/EXPOSED: no/EXPOSED: yes/r);
+obey($copy);
+is(ring_of($copy), $copy->ring, 'the snapshot of a server that was exposed makes a new memory ring');
 $copy->stop;
 
 note 'The configuration is elsewhere, and the names need quotes';

@@ -34,9 +34,10 @@ typedef struct Plan
 	const char *crashed;   /* a ring that this directory left in use, or NULL */
 	char *saved_in;		   /* the folder for that ring's WAL, or NULL */
 	bool free_crashed;
-	bool replay;   /* recovery is to find the saved WAL in pg_wal */
-	bool forget;   /* the directory goes on without WAL that it may have had */
-	bool restored; /* it has a new backup_label */
+	bool replay;	  /* recovery is to find the saved WAL in pg_wal */
+	bool forget;	  /* the directory goes on without WAL that it may have had */
+	bool snapshot;	  /* it has a marker that counts, and cannot have that ring */
+	bool needs_force; /* no new backup_label shows that the loss is intended */
 } Plan;
 
 static char *
@@ -149,7 +150,7 @@ name_folder(const Directory *directory, const NvwalRing *ring)
 
 /* This leaves the ring locked. */
 static void
-plan_rescue(Plan *plan, NvwalRing *ring)
+plan_rescue(Plan *plan, NvwalRing *ring, bool continues_backup)
 {
 	const Directory *directory = plan->directory;
 	char *folder;
@@ -172,7 +173,7 @@ plan_rescue(Plan *plan, NvwalRing *ring)
 			err.message);
 
 	/* Without archive recovery, the backup's own end is what was asked for. */
-	plan->replay = plan->saved_in != NULL && plan->restored &&
+	plan->replay = plan->saved_in != NULL && continues_backup &&
 		access(file_in(directory, RECOVERY_SIGNAL_FILE), F_OK) == 0 &&
 		access(file_in(directory, STANDBY_SIGNAL_FILE), F_OK) != 0 &&
 		ring->shared->state.system_identifier == ClaimOf(directory, NULL).system_identifier;
@@ -200,7 +201,7 @@ choose_ring(const Plan *plan, const SimpleStringList *places)
 			break;
 		if (could_use(plan, place->val, &err))
 			return place->val;
-		Say("Passing over a ring: %s.", err.message);
+		Say("Passed over: %s.", err.message);
 	}
 	return NULL;
 }
@@ -254,20 +255,26 @@ make_plan(Plan *plan, const char *wanted, NvwalRing *ring)
 	if (starts_with(plan, plan->ring_path))
 		return;
 
-	/* A snapshot has every commit if it has brought its ring along. */
-	if (wanted == NULL && judgement.says.needs_ring && places.tail != NULL &&
-		starts_with(plan, places.tail->val))
+	/* A ring that was copied along is for the server to judge.  A snapshot's has every commit. */
+	if (wanted == NULL && places.tail != NULL && !is_own(directory, plan->inherited) &&
+		below(directory->path, places.tail->val) != NULL && starts_with(plan, places.tail->val))
 	{
 		plan->ring_path = places.tail->val;
 		return;
 	}
 
 	require_copy(directory, &judgement);
-	plan->restored = judgement.says.restored;
 	plan->crashed = find_crashed(directory, &places);
-	plan->forget = judgement.says.needs_ring || plan->crashed != NULL;
+	plan->snapshot = judgement.says.needs_ring;
+	plan->forget = plan->snapshot || plan->crashed != NULL;
+	plan->needs_force =
+		!judgement.says.restored && (plan->snapshot || has_crashed(directory, plan->inherited));
+
+	/* The twin has the WAL of an earlier copy, which has gone its own way. */
 	if (plan->crashed != NULL)
-		plan_rescue(plan, ring);
+		plan_rescue(plan, ring,
+					judgement.says.restored &&
+						(places.tail == NULL || plan->crashed != places.tail->val));
 	if (wanted == NULL)
 		plan->ring_path = choose_ring(plan, &places);
 	else if (!could_use(plan, wanted, &err))
@@ -295,11 +302,12 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 		Say("Its WAL, up to %X/%X, goes into \"%s\", and the ring is then free.",
 			LSN_FORMAT_ARGS(NvwalRingDurable(ring)), plan->saved_in);
 	if (plan->replay)
-		Say("Recovery replays that WAL after the archive's, unless it meets its target or a gap\n"
-			"first.  Keep the folder until the log shows how far it got.");
+		Say("Recovery replays that WAL where the archive has no such segment, unless it meets its\n"
+			"target or a gap first.  Keep the folder until the log shows how far it got.");
 	else if (plan->saved_in != NULL)
-		Say("Recovery will not replay that WAL: the server will lack the commits in it.");
-	else if (plan->forget && plan->crashed == NULL)
+		Say("Recovery does not read that folder.  The server will lack the commits in it, unless\n"
+			"they were restored too.");
+	if (plan->snapshot)
 		Say("The directory goes on from its pg_wal, without the commits that were only in the\n"
 			"ring.  A primary begins a new timeline.");
 
@@ -412,7 +420,7 @@ RunSeparate(const Arguments *arguments)
 		Say("Nothing was changed.");
 		return NVWALCTL_OK;
 	}
-	if (plan.forget && !plan.restored && !arguments->force)
+	if (plan.needs_force && !arguments->force)
 	{
 		NvwalFail(&err, NVWAL_ERROR_REFUSED, "nothing was changed");
 		NvwalHint(&err, "If this is a copy, and you accept that, run this again with --force.");
