@@ -19,7 +19,7 @@ check-model: ## Search every state of the models of RDMA and of memory rings wit
 	@prove --exec '' tap-tests/model/check :: $(BUILD)/results/model
 
 check-tap: all stock ## Run the TAP tests (narrow them with TESTS=FILES and MODES=direct)
-	@$(NEED) strace
+	@$(NEED) lz4 strace
 	@$(NVWAL_MAKE) faults
 	@$(foreach mode,$(MODES),echo "TAP tests, insert mode $(mode)" && \
 		NVWAL_TEST_MODE=$(mode) $(UNPRIVILEGED) tap-$(mode) \
