@@ -87,6 +87,10 @@ sub was_rewound ($node)
 	return;
 }
 
+my @service_types = map { slurp_file($_) =~ /^Type=(.*)/mg } '/lib/systemd/system/patroni.service',
+  'tools/examples/patroni/drop-in-memory.conf';
+is($service_types[-1], 'simple', "systemd does not wait for Patroni, and so does not end a node's wait for a leader");
+
 note 'Bootstrap';
 
 # With so long an interval, a reboot really takes acknowledged commits with it.

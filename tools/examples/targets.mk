@@ -2,7 +2,7 @@
 
 .PHONY: check-patroni check-examples
 
-check-patroni: all ## Run three nodes under Patroni and etcd, on loopback, with the example configurations
+check-patroni: all stock ## Run three nodes under Patroni and etcd, on loopback, with the example configurations
 	@$(NEED) patroni python3-etcd etcd-server
 	@$(UNPRIVILEGED) patroni prove --timer --jobs 2 --exec tap-tests/run-one \
 		$(or $(PATRONI_TESTS),tap-tests/patroni/*.pl)

@@ -23,7 +23,16 @@ use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 my $EXAMPLE = 'tools/examples/patroni';
 my $PASSWORD = 'open:sesame';
 
+# A killed server leaves nothing outside its directory.
+my $SMALL_SERVER = <<'END';
+shared_buffers = 16MB
+dynamic_shared_memory_type = mmap
+unix_socket_directories = ''
+END
+
 # $etcd is its HOST:PORT.  With the option "memory" it has the examples for a memory ring.
+# With "stock" it runs stock PostgreSQL until adopt(), and like Debian's clusters keeps its
+# configuration outside its data directory.
 sub new ($class, $name, $etcd, %options)
 {
 	my $self = $class->SUPER::new(
@@ -36,6 +45,7 @@ sub new ($class, $name, $etcd, %options)
 	mkdir $self->_configuration;
 	$self->_write_patroni_files($etcd);
 	$self->_write_host_file;
+	$self->_write_stock_files if $self->{stock};
 	return $self;
 }
 
@@ -79,7 +89,31 @@ sub _write_patroni_files ($self, $etcd)
 	return;
 }
 
-# A killed server leaves nothing outside its directory.
+sub _stock_file ($self) { return $self->_configuration . '/4-stock.yml'; }
+
+# A null takes a key of the earlier files away.
+sub _write_stock_files ($self)
+{
+	my $directory = $self->host->disk . '/postgresql';
+	my %stock = (
+		bin_dir => "$ENV{NVWAL_STOCK}/bin",
+		map { $_ => undef } qw(custom_conf pre_promote create_replica_methods nvwal));
+
+	mkdir $directory or die "could not create $directory: $!";
+	append_to_file("$directory/postgresql.conf", $SMALL_SERVER);
+	append_to_file($self->_configuration . '/3-layout.yml', encode_json({ postgresql => { config_dir => $directory } }));
+	append_to_file($self->_stock_file, encode_json({ postgresql => \%stock }));
+	return;
+}
+
+# Gives a stock node the example's configuration, for Patroni's next start.
+sub adopt ($self)
+{
+	unlink $self->_stock_file or die "$self->{name} is not a stock node";
+	$self->{stock} = 0;
+	return $self;
+}
+
 sub _write_host_file ($self)
 {
 	my ($example, $medium) =
@@ -89,9 +123,7 @@ sub _write_host_file ($self)
 nvwal_path = '${\$self->ring}'
 nvwal_size = 4MB
 $medium
-shared_buffers = 16MB
-dynamic_shared_memory_type = mmap
-unix_socket_directories = ''
+$SMALL_SERVER
 END
 	return;
 }
@@ -114,7 +146,7 @@ sub _command ($self, @command)
 # Patroni's log and the server's are one file.
 sub start ($self)
 {
-	my $program = $self->{memory} ? abs_path("$EXAMPLE/nvwal-start-patroni") : 'patroni';
+	my $program = $self->{memory} && !$self->{stock} ? abs_path("$EXAMPLE/nvwal-start-patroni") : 'patroni';
 
 	return $self->host->start(
 		$self->_command(

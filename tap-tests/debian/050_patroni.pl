@@ -1,0 +1,7 @@
+# tap-tests/patroni/cluster.pl, with this system's Patroni and the package.
+#
+# Packages: patroni python3-etcd etcd-server
+
+use v5.36;
+
+exec '/nvwal/tap-tests/patroni/with-package', 'cluster.pl' or die "could not run the test: $!";
