@@ -59,6 +59,18 @@ check_environment(NvwalError *err)
 	return true;
 }
 
+/*
+ * libpmem2 asks these two libraries about a device.  Their newer releases print an
+ * error for each file in sysfs that only root may read, though none is needed.
+ */
+static bool
+make_source(struct pmem2_source **source, int fd)
+{
+	setenv("NDCTL_LOG", "0", false);
+	setenv("DAXCTL_LOG", "0", false);
+	return SHARED(pmem2_source_from_fd)(source, fd) == 0;
+}
+
 /* libpmem would put a device of one 1 GB page at an address that is not aligned for it. */
 static char *
 map_device(const char *path, size_t *length, NvwalError *err)
@@ -67,8 +79,7 @@ map_device(const char *path, size_t *length, NvwalError *err)
 	struct pmem2_source *source = NULL;
 	char *base = MAP_FAILED;
 
-	if (fd >= 0 && SHARED(pmem2_source_from_fd)(&source, fd) == 0 &&
-		SHARED(pmem2_source_size)(source, length) == 0)
+	if (fd >= 0 && make_source(&source, fd) && SHARED(pmem2_source_size)(source, length) == 0)
 		base = mmap(NULL, *length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (base == MAP_FAILED)
 		NvwalFail(err, NVWAL_ERROR_SYSTEM, "could not map ring \"%s\": %m", path);
@@ -120,7 +131,7 @@ count_shutdowns(int fd)
 	size_t length = sizeof(modules);
 	uint64_t count;
 
-	if (SHARED(pmem2_source_from_fd)(&source, fd) != 0)
+	if (!make_source(&source, fd))
 		return shutdowns;
 	if (SHARED(pmem2_source_device_usc)(source, &count) == 0 &&
 		SHARED(pmem2_source_device_id)(source, modules, &length) == 0 && modules[0] != '\0')
@@ -175,7 +186,7 @@ has_bad_block(int fd, size_t offset, size_t length, bool about_to_load)
 	struct pmem2_source *source;
 	bool found;
 
-	if (SHARED(pmem2_source_from_fd)(&source, fd) != 0)
+	if (!make_source(&source, fd))
 		return false;
 	found = lists_bad_block(source, offset, length) ||
 		(about_to_load && read_fails(source, offset, length));
