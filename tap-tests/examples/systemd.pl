@@ -1,21 +1,20 @@
-# The example units and drop-ins: systemd accepts them, and each unit's commands
-# start, reload and stop a server.  systemd itself does not run them here.
+# The example units and drop-ins: this machine's systemd accepts them.
+# tap-tests/systemd/units.pl runs the units.
 
 use v5.36;
 use warnings FATAL => 'all';
 
 use Cwd qw(abs_path);
 use File::Path qw(make_path);
-use Nvwal::Test::Node;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $EXAMPLES = abs_path('tools/examples');
 
-sub example ($file, $node)
+sub example ($file)
 {
 	return slurp_file("$EXAMPLES/$file") =~ s{/usr/lib/nvwal}{$ENV{NVWAL_INSTALL}}gr
-	  =~ s{/usr/local/bin}{$EXAMPLES/patroni}gr =~ s{/var/lib/nvwal/main}{$node->data_dir}ger;
+	  =~ s{/usr/local/bin}{$EXAMPLES/patroni}gr;
 }
 
 # Returns what systemd makes of each unit, by name.
@@ -41,47 +40,22 @@ sub verify ($unit, $drop_in)
 	return %parsed;
 }
 
-# The server inherits the output, which for systemd is the journal.
-sub run_exec ($unit, $node, $name)
-{
-	my ($command) = $unit =~ /^$name=(.*)/m;
-
-	local %ENV = (%ENV, $unit =~ /^Environment=(\w+)=(.*)/mg);
-	return system("$command >>${\$node->logfile} 2>&1") == 0;
-}
-
-sub runs_server ($unit, $node, $medium)
-{
-	my ($pid_file) = $unit =~ /^PIDFile=(.*)/m;
-
-	ok(run_exec($unit, $node, 'ExecStart') && -s $pid_file, 'ExecStart leaves the PIDFile');
-	is($node->stat_nvwal('path, medium'), $node->ring . "|$medium", 'and a server that is ready');
-	$node->configure(work_mem => '7MB');
-	ok(run_exec($unit, $node, 'ExecReload'), 'ExecReload');
-	$node->wait_until("current_setting('work_mem') = '7MB'");
-	ok(run_exec($unit, $node, 'ExecStop') && !-e $node->marker, 'ExecStop drains the ring');
-	return;
-}
-
 note 'A ring on a device';
 {
-	my $node = Nvwal::Test::Node->primary('device');
-	my $unit = example('nvwal.service', $node);
-	my %parsed = verify($unit, example('patroni/drop-in.conf', $node));
+	my $unit = example('nvwal.service');
+	my %parsed = verify($unit, example('patroni/drop-in.conf'));
 
 	for my $name (sort keys %parsed)
 	{
 		like($parsed{$name}, qr/^\s*$_: dev-nvwal-main\.device/m, "$name has $_ on the device")
 		  for qw(Requires After);
 	}
-	runs_server($unit, $node, 'emulated');
 }
 
 note 'A ring in memory';
 {
-	my $node = Nvwal::Test::Node->primary('memory', Nvwal::Test::Node::memory());
-	my $unit = example('nvwal-memory.service', $node);
-	my %parsed = verify($unit, example('patroni/drop-in-memory.conf', $node));
+	my $unit = example('nvwal-memory.service');
+	my %parsed = verify($unit, example('patroni/drop-in-memory.conf'));
 
 	for my $name (sort keys %parsed)
 	{
@@ -91,9 +65,8 @@ note 'A ring in memory';
 	}
 	like($parsed{'patroni.service'}, qr{Command Line: \S+/nvwal-start-patroni /etc/patroni/config\.yml$}m,
 		'Patroni is started through the script');
-	is($unit =~ s/.*^\[Service\]//msr, example('nvwal.service', $node) =~ s/.*^\[Service\]//msr,
+	is($unit =~ s/.*^\[Service\]//msr, example('nvwal.service') =~ s/.*^\[Service\]//msr,
 		'the two units run the server alike');
-	runs_server($unit, $node, 'memory');
 }
 
 note "The memory ring's folder";

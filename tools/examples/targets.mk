@@ -12,4 +12,4 @@ check-examples: all lab-image ## Test the examples for Prometheus, systemd and u
 	@$(NVWAL_MAKE) faults
 	@$(UNPRIVILEGED) examples prove --timer --exec tap-tests/run-one tap-tests/examples/*.pl
 	@NVWAL_TEST_MODE=direct $(UNPRIVILEGED) examples-direct prove --timer --exec tap-tests/run-one \
-		tap-tests/examples/prometheus.pl tap-tests/examples/systemd.pl
+		tap-tests/examples/prometheus.pl
