@@ -3,6 +3,8 @@
 # Guests run the host's programs, so the host needs their tools as well.
 LAB_PACKAGES := qemu-system-x86 kmod cpio xz-utils zstd e2fsprogs iproute2 ndctl \
 	ibverbs-providers perl
+# mkfs.ext4 reads a tar file through libarchive.
+SYSTEMD_PACKAGES := systemd udev ndctl adduser e2fsprogs libarchive-tools
 LAB_PARTS := $(BUILD)/lab-parts
 LAB_TESTS ?= $(sort $(wildcard tap-tests/lab/*.pl))
 LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,006 007 010 011 012 014 015 016 022 030))
@@ -11,7 +13,7 @@ LAB_CORE := $(wildcard $(patsubst %,tap-tests/lab/%_*.pl,006 007 010 011 012 014
 LAB_JOBS ?= $(if $(filter 1,$(JOBS)),1,2)
 LAB_PROVE := prove --timer --jobs $(if $(NVWAL_LAB_1_COMMAND),1,$(LAB_JOBS))
 
-.PHONY: lab-packages lab-image lab-shell lab-count check-lab check-lab-core
+.PHONY: lab-packages lab-image lab-shell lab-count check-lab check-lab-core check-systemd
 
 lab-packages:
 	@$(NEED) $(LAB_PACKAGES)
@@ -44,3 +46,10 @@ check-lab: all lab-image $(if $(filter %_release.pl,$(LAB_TESTS)),last-release) 
 
 check-lab-core: ## Run the most important of them: media, the self-test, both libraries, direct write, streaming, switchover, slots, memory rings, promotion and secrets
 	@$(MAKE) check-lab LAB_TESTS="$(LAB_CORE)"
+
+# The disk is passed open, since the checkout may be closed to the user who runs the guest.
+check-systemd: lab-image ## Run Debian's unit and the example units under systemd, through reboots of a guest
+	@$(IN_ROOT) unstable sh -c 'make debian-install && $(NEED) $(SYSTEMD_PACKAGES) && \
+		tap-tests/debian/run-one tap-tests/systemd/make-disk.pl'
+	@NVWAL_LAB_DISK=/dev/fd/3 $(UNPRIVILEGED) systemd prove --timer tap-tests/systemd/units.pl \
+		3<$(BUILD)/roots/unstable/var/cache/nvwal/systemd.disk

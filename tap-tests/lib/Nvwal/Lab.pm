@@ -29,7 +29,7 @@ sub guests (@wanted)
 		map { ref $_ ? $_ : { name => $_ } } @wanted);
 }
 
-# The same, but never real machines.
+# The same, but never real machines.  "class" may name a subclass of Nvwal::Lab::Guest.
 sub emulated_guests (@wanted)
 {
 	my %places = _places();
@@ -37,11 +37,8 @@ sub emulated_guests (@wanted)
 	_start_switch(\@links, %places);
 
 	my @guests = map {
-		Nvwal::Lab::Guest->new(
-			ref $wanted[$_] ? %{ $wanted[$_] } : (name => $wanted[$_]),
-			number => $_ + 1,
-			link => $links[$_],
-			%places)
+		my %args = ref $wanted[$_] ? %{ $wanted[$_] } : (name => $wanted[$_]);
+		($args{class} // 'Nvwal::Lab::Guest')->new(%args, number => $_ + 1, link => $links[$_], %places)
 	} 0 .. $#wanted;
 	Nvwal::Lab::Host::boot(@guests);
 	return @guests;

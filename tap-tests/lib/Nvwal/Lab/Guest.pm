@@ -41,11 +41,17 @@ sub new ($class, %args)
 
 	$self->_create_file($_, $self->{nvdimm_mb}) for @{ $self->{nvdimms} };
 	$self->_create_file('virtio', $NVDIMM_MB) if $args{lookalikes};
+	$self->_make_disk;
+	return $self;
+}
+
+sub _make_disk ($self)
+{
 	my $disk = $self->_create_file('disk', $DISK_MB);
 	my $options = 'lazy_itable_init=0,root_owner=' . join(':', $self->_owner);
 	system('mkfs.ext4', '-q', '-E', $options, $disk) == 0
 	  or croak "could not make a file system in $disk";
-	return $self;
+	return;
 }
 
 # Its DAX device, blank at first.
@@ -103,8 +109,6 @@ sub _machine_options ($self)
 {
 	my $image = $ENV{NVWAL_LAB_IMAGE}
 	  // croak 'the lab has no image; run "make lab-image"';
-	my $init_arguments = join ' ', '"' . $self->_script('agent') . '"',
-	  $self->_owner;
 	return (
 		(-r '/dev/kvm' && -w _ ? qw(-accel kvm) : ()),
 		qw(-accel tcg -smp 1 -nodefaults -display none -no-reboot),
@@ -113,8 +117,11 @@ sub _machine_options ($self)
 		-m => '1G,slots=2,maxmem=8G',
 		-kernel => "$image/vmlinux",
 		-initrd => "$image/initramfs",
-		-append => join(' ', @KERNEL_OPTIONS, $self->{lookalikes} ? @LOOKALIKE_OPTIONS : (), '--', $init_arguments));
+		-append => join(' ', @KERNEL_OPTIONS, $self->{lookalikes} ? @LOOKALIKE_OPTIONS : (), $self->_boot_options));
 }
+
+# The end of the kernel's command line.  What follows "--" is for tap-tests/lab/bin/init.
+sub _boot_options ($self) { return '--', '"' . $self->_script('agent') . '"', $self->_owner; }
 
 # QEMU's standard input is the agent's socket, and its standard error the log.
 sub _channel_options
