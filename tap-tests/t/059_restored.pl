@@ -177,6 +177,11 @@ for my $kind (qw(backup snapshot cold))
 	like((run_command([ 'pg_waldump', $segment ]))[0], qr/COMMIT/, 'and the last commit is saved');
 }
 
+in_place('backup')->enable_restoring($source, 0);
+append_to_file("$data/postgresql.auto.conf", "nvwal_path = '${\$copy->ring}'\n");
+obey($source);
+is($source->sql($ROWS) . ring_of($source), "1 2 3$ring", "a backup that names a standby's ring gets this machine's, and its WAL");
+
 in_place('backup');
 overwrite($ring, 2 * 2**20, "\xff" x (2 * 2**20));
 my $damaged = fingerprint($ring);
