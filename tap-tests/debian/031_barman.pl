@@ -56,17 +56,22 @@ sub stream ()
 	return wait_until('Barman streams', $streams);
 }
 
+# Barman leaves a segment to the receiver until the next has begun.
+sub write_wal () { return sql('18/main', "SELECT pg_logical_emit_message(true, '', '')"); }
+
 my $tool = {
 	backup => sub ($from, $type) {
 		my @incremental = $method eq 'postgres' ? qw(--incremental latest) : '--reuse-backup=link';
-		like(barman(qw(backup --wait main), $type eq 'incr' ? @incremental : ()),
-			qr/Backup completed/, "a backup from $from by method $method: $type");
+		my $log = '/var/log/postgresql/backup.log';
+		my $backup = IPC::Run::start(as_postgres([ qw(barman backup --wait main), $type eq 'incr' ? @incremental : () ]),
+			'&>' => $log);
+
+		wait_until('the backup ends', sub { write_wal(); $backup->reap_nb; !$backup->pumpable });
+		ok($backup->finish, "a backup from $from by method $method: $type") or diag output([ 'cat', $log ]);
 	},
 	store => sub ($segment) {
 		stream();
-
-		# Barman leaves a segment to the receiver until the next has begun.
-		sql('18/main', "SELECT pg_logical_emit_message(true, '', '')");
+		write_wal();
 		wait_until("$segment is streamed", sub { grep { m{([^/.]+)\.partial$} && $1 gt $segment } glob "$HOME/main/streaming/*" });
 		barman(qw(archive-wal main));
 	},

@@ -15,7 +15,7 @@ use v5.36;
 use Carp;
 use Digest::SHA;
 use Exporter 'import';
-use Nvwal::Debian qw(adopt as_postgres create_cluster output run sql);
+use Nvwal::Debian qw($DEBIAN_BIN $NVWAL_BIN as_postgres output run sql);
 use Nvwal::Wait qw(wait_until);
 use Test::More;
 
@@ -33,7 +33,15 @@ my ($ring, $then, $rows_then);
 
 sub data_of ($name) { return "/var/lib/postgresql/18/$name"; }
 
-sub control ($name, @action) { return output([ 'pg_ctlcluster', 18, $name, @action ]); }
+sub stop ($name) { return output([ 'pg_ctlcluster', 18, $name, 'stop' ]); }
+
+# As pg_ctlcluster does, but without the two seconds for which that watches a new server.
+sub start ($name)
+{
+	return output(as_postgres([
+		"$DEBIAN_BIN/pg_ctl", 'start', -D => data_of($name), -p => "$NVWAL_BIN/postgres",
+		-l => "/var/log/postgresql/postgresql-18-$name.log", -o => "-c config_file=/etc/postgresql/18/$name/postgresql.conf" ]));
+}
 
 sub wait_on ($name, $condition)
 {
@@ -48,14 +56,13 @@ sub make_clusters (%settings)
 	my %small = (ssl => 'off', autovacuum => 'off', shared_buffers => '16MB', wal_keep_size => '64MB');
 
 	output([qw(tee /etc/postgresql-common/createcluster.d/small.conf)], "initdb_options = '--wal-segsize=1'\n");
-	create_cluster('18/main', %small, %settings);
-	for my $name (qw(standby copy))
+	for my $name (qw(main standby copy))
 	{
 		my %own = (%small, %settings, $name eq 'copy' ? (archive_mode => 'off') : ());
 		output([ 'pg_createcluster', (map { ('-o', "$_=$own{$_}") } keys %own), 18, $name, qw(-- --no-sync) ]);
+		output([ 'pg_conftool', 18, $name, qw(pg_ctl.conf set -- pg_ctl_options), "-p $NVWAL_BIN/postgres" ]);
 	}
-	adopt('18/main');
-	output([ 'cp', '/etc/postgresql/18/main/pg_ctl.conf', "/etc/postgresql/18/$_" ]) for qw(standby copy);
+	start('main');
 	return sql('18/main', 'CREATE TABLE t (n serial, what text)');
 }
 
@@ -65,7 +72,7 @@ sub use_rings ($kind)
 	my %settings = ($RINGS{$kind}->%*, nvwal_size => '4MB');
 	my $path = delete $settings{path};
 
-	control('main', 'stop');
+	stop('main');
 	for my $name (qw(main standby copy))
 	{
 		$settings{nvwal_path} = sprintf $path, $name eq 'copy' ? 'main' : $name;
@@ -74,7 +81,7 @@ sub use_rings ($kind)
 	}
 	$ring = sprintf $path, 'main';
 	note "With the ring $ring";
-	return control('main', 'start');
+	return start('main');
 }
 
 sub archive ($tool)
@@ -89,7 +96,7 @@ sub make_standby ()
 {
 	wipe('standby');
 	output(as_postgres([ qw(pg_basebackup --cluster=18/main -R --checkpoint=fast --no-sync -D), data_of('standby') ]));
-	return control('standby', 'start');
+	return start('standby');
 }
 
 # A row goes into each of the backups, and two more only into the archive.
@@ -105,7 +112,7 @@ sub back_up ($tool, $from)
 		is(sql("18/$from", 'SELECT count(*) FROM pg_stat_nvwal WHERE size > 0'), 1, "$from uses a ring");
 		$tool->{backup}->($from, $type);
 	}
-	control('standby', 'stop') if $from eq 'standby';
+	stop('standby') if $from eq 'standby';
 
 	# Both tools compare a target with the end of the backup in whole seconds.
 	my $next_second = sql('18/main', "SELECT date_trunc('second', now()) + '1 s'");
@@ -127,7 +134,7 @@ sub start_restored ($name)
 		croak "the refusal does not name one command: $start->{stderr}" if @commands != 1;
 		$said = output(as_postgres($commands[0]));
 		note "$commands[0]\n$said";
-		control($name, 'start');
+		start($name);
 	}
 	wait_on($name, 'NOT pg_is_in_recovery()');
 	return $said;
@@ -152,8 +159,8 @@ sub crash ()
 # any change to its ring is the copy's doing.
 my %STATES = (
 	running => [ sub { kill STOP => processes_of_main() }, sub { kill CONT => processes_of_main() } ],
-	stopped => [ sub { control('main', 'stop') }, sub { control('main', 'start') } ],
-	crashed => [ \&crash, sub { control('main', 'start') } ]);
+	stopped => [ sub { stop('main') }, sub { start('main') } ],
+	crashed => [ \&crash, sub { start('main') } ]);
 
 sub ring_contents () { return (stat $ring)[1] . ' ' . Digest::SHA->new->addfile($ring)->hexdigest; }
 
@@ -176,7 +183,7 @@ sub restore_beside ($tool, $state, %how)
 	is(sql('18/copy', $ROWS), $rows, "$name: it has the right rows");
 	like(sql('18/copy', "INSERT INTO t (what) VALUES ('copy'); SELECT path FROM pg_stat_nvwal"),
 		qr{\.ring\.copy-|/copy/ring$}, "$name: it commits into a ring of its own");
-	control('copy', 'stop');
+	stop('copy');
 	is(ring_contents(), $before, "$name: the source's ring is untouched");
 
 	$leave->();
