@@ -118,6 +118,7 @@ extern bool NvwalParsePorts(const char *text, int *first, int *last);
 	NVWAL_MISSPELT("size"), \
 	NVWAL_MISSPELT("status"), \
 	NVWAL_MISSPELT("transport"), \
+	NVWAL_MISSPELT("version"), \
 	{ \
 		{"nvwal_path", PGC_POSTMASTER, WAL_SETTINGS, \
 			gettext_noop("Sets the file or DAX device that holds the ring."), \
