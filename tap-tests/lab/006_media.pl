@@ -30,7 +30,11 @@ sub refusal (@command)
 
 sub as_root ($script) { return $guest->output($script, root => 1); }
 
-my $hmem = as_root("device=/dev/\$(cd /sys/devices/platform/hmem.0 && echo dax*.*); chown $> \$device; echo \$device");
+# Newer kernels keep such memory for use as RAM, until it is given to the driver of DAX devices.
+my ($dax) = $guest->output('realpath /sys/bus/dax/devices/*') =~ m{/hmem\.\d+/(dax[\d.]+)$}m
+  or die 'the guest has no soft-reserved memory';
+my $hmem = "/dev/$dax";
+as_root("cd /sys/bus/dax; [ -e devices/$dax/driver ] || echo $dax >drivers/device_dax/new_id; chown $> $hmem");
 like(finding($hmem, 'medium'), qr/^problem: .*soft-reserved.*--nvwal-memory/, 'soft-reserved memory is refused');
 like(finding($hmem, 'medium', '--nvwal-emulate'), qr/^problem: .*soft-reserved/, 'even for a trial');
 like(refusal(qw(nvwalctl inspect), "--nvwal-path=$hmem"), qr/soft-reserved/, 'and crashes no tool');
