@@ -68,10 +68,15 @@ sub lose ($self, $kind, $percent = undef)
 
 	my $target = 'match ip dst ' . $self->{to}->address;
 	my @commands = (
-		"qdisc add $device root handle 1: prio bands 2 priomap" . ' 0' x 16,
+		"qdisc replace $device root handle 1: prio bands 2 priomap" . ' 0' x 16,
 		"qdisc add $device parent 1:2 netem loss " . ($percent // 100) . '%',
 		map { "filter add $device parent 1: protocol ip u32 $target $_ flowid 1:2" }
 		  @$filters);
+	return $self->_tc(@commands);
+}
+
+sub _tc ($self, @commands)
+{
 	$self->{from}->output(
 		[qw(tc -batch -)],
 		root => 1,
@@ -96,13 +101,17 @@ sub _counters ($self)
 	return (grep { $_->{kind} eq 'netem' } @{ decode_json($queues) })[0];
 }
 
+# While the root of its queues is exchanged, an interface refuses packets, and the
+# Soft-RoCE of newer kernels ends a connection for that.  So a guest keeps the root
+# that guest-setup gave it.  A real machine is left as it was found.
 sub mend ($self)
 {
+	my $device = 'dev ' . $self->{from}->interface;
+
 	delete $faulty{$self};
 	return $self->{from}->link_up if !is_in_software($self->{from});
-	$self->{from}
-	  ->output([ qw(tc qdisc del root dev), $self->{from}->interface ], root => 1);
-	return;
+	return $self->_tc("qdisc del $device root") if !$self->{from}->isa('Nvwal::Lab::Guest');
+	return $self->_tc("filter del $device parent 1:", "qdisc del $device parent 1:2");
 }
 
 1;
