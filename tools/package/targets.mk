@@ -22,10 +22,11 @@ $(BUILD)/man/%.1: docs/commands/%.md tools/package/make-man
 	@mkdir -p $(@D)
 	@tools/package/make-man $< >$@
 
-deb: ## Build the Debian package, build/deb/nvwal_*.deb, which is always FLAVOR=full
-	@$(MAKE) FLAVOR=full deb-of-flavor
+deb: ## Build the Debian package, build/deb/nvwal_*.deb (FLAVOR=full unless you name another)
+	@$(MAKE) FLAVOR=$(if $(filter file,$(origin FLAVOR)),full,$(FLAVOR)) deb-of-flavor
 
 deb-of-flavor: all man
+	@$(NEED) dpkg-dev
 	@rm -rf $(BUILD)/deb
 	$(call install_into,$(BUILD)/deb/root$(DEB_PREFIX))
 	@tools/package/make-deb $(BUILD)/deb/root $(DEB_PREFIX) $(BUILD)/deb
