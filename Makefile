@@ -39,7 +39,9 @@ include tap-tests/targets.mk $(sort $(wildcard tap-tests/*/targets.mk tools/*/ta
 clean: ## Remove what was built, but keep PostgreSQL's source
 	rm -rf $(addprefix $(BUILD)/,$(FLAVORS) stock lab man deb results)
 
+# The Debian systems in build/roots belong to root.
 distclean: ## Remove build/ altogether
+	@[ ! -d $(BUILD)/roots ] || [ "$$(id -u)" -eq 0 ] || sudo rm -rf --one-file-system $(BUILD)/roots
 	rm -rf $(BUILD)
 
 help: ## Show this list
