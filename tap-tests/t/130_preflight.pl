@@ -79,6 +79,9 @@ $node->safe_psql('postgres', qq{SET client_encoding = LATIN1; ALTER ROLE visitor
 append_to_file("$data/postgresql.conf", "include_if_exists 'absent.conf'\r\nWork_Mem\t'5 MB' # caf\xe9\r\n");
 append_to_file("$data/pg_hba.conf", "hostssl all \\\r\n all 127.0.0.1/32 cert\r\n");
 
+# TLS keys are not tried.  By default they lie in the data directory, which is not where the settings are tried.
+append_to_file("$data/postgresql.conf", "ssl = on\n");
+
 my $ring = PostgreSQL::Test::Utils::tempdir() . '/ring';
 my $result = preflight("--nvwal-path=$ring", '--nvwal-size=2MB', '--nvwal-emulate');
 is(verdict($result), '0 1 1', 'it is ready');

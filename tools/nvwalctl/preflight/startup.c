@@ -35,6 +35,9 @@ rehearse_start(NvwalConfig options, Program *postgres)
 	AddOption(&options, "nvwal_path", "");
 	AddOption(&options, "shared_preload_libraries", "");
 	AddOption(&options, "log_min_messages", "warning");
+
+	/* It would look for the keys in the stand-in, and run ssl_passphrase_command. */
+	AddOption(&options, "ssl", "off");
 	*postgres = StartProgram("postgres", words, &options, NULL);
 	return FinishProgram(postgres);
 }
