@@ -116,6 +116,11 @@ note 'What it refuses, or leaves alone';
 	like(obey($copy), qr/without the commits that were only in the\sring/, 'the command says what a snapshot lacks');
 	is($copy->sql("$ROWS; SELECT substr(pg_walfile_name(pg_current_wal_lsn()), 8, 1)"), "1 2\n2", 'it is on a new timeline');
 
+	my $wal = restore($copy, 'crashed')->data_dir . '/pg_wal';
+	rmtree($wal);
+	symlink "$data/pg_wal", $wal or die $!;
+	refusal_like(ctl(qw(separate --force -D), $copy->data_dir), qr/shares its pg_wal/, "a link does not lead it to its source's marker");
+
 	restore($copy, 'backup');
 	ctl('separate', -D => $copy->data_dir, '--nvwal-path=' . $copy->ring);
 	$copy->start;
@@ -132,12 +137,23 @@ for my $kind (qw(backup snapshot cold))
 obey(restore($copy, 'backup', nvwal_path => "$ring.large", nvwal_size => '16TB'));
 is(ring_of($copy), '', 'so does a backup whose ring finds no room');
 
-restore($copy, 'cold', nvwal_path => $copy->ring, Nvwal::Test::Node::memory(), max_worker_processes => 1);
-unlink $copy->ring;
+sub rebooted_while_exposed ()
+{
+	restore($copy, 'cold', nvwal_path => $copy->ring, Nvwal::Test::Node::memory(), max_worker_processes => 1);
+	unlink $copy->ring;
+	$copy->start;
+	$copy->lose_memory;
+	overwrite($copy->marker, 0, slurp_file($copy->marker) =~ s/EXPOSED: no/EXPOSED: yes/r);
+	return $copy;
+}
+
+rebooted_while_exposed()->configure(nvwal_path => "$kept/no/such/ring")->set_standby_mode;
+is(ctl('separate', -D => $copy->data_dir)->{exit}, 0, "a standby that has lost its ring's folder needs no force");
+ctl(qw(separate --force -D), $copy->data_dir);
 $copy->start;
-$copy->lose_memory;
-overwrite($copy->marker, 0, slurp_file($copy->marker) =~ s/EXPOSED: no/EXPOSED: yes/r);
-obey($copy);
+refusal_like(ctl('may-lead', -D => $copy->data_dir), qr/may lack acknowledged commits/, 'and still knows that it must not lead');
+
+obey(rebooted_while_exposed());
 is(ring_of($copy), $copy->ring, 'the snapshot of a server that was exposed makes a new memory ring');
 $copy->stop;
 
@@ -168,6 +184,24 @@ in_place('backup')->enable_restoring($source, 0);
 like(obey($source), qr/Recovery replays that WAL/, 'archive recovery is given the WAL of the ring');
 is($source->sql($ROWS), '1 2 3', 'and has the commit that was only there');
 is(ring_of($source), $ring, 'the directory keeps its ring');
+
+# A copy of a running server's files has its spare segments, and perhaps an early state of the ring's.
+my ($saved) = glob "$data.rescued-*/0*";
+my ($name, $wal) = ($saved =~ s{.*/}{}r, slurp_file($saved));
+my %stale = (recycled => slurp_file($source->archive_dir . "/$switched"), unfinished => pack 'a' . length $wal, substr $wal, 0, 64);
+for my $kind (sort keys %stale)
+{
+	in_place('backup')->enable_restoring($source, 0);
+	append_to_file("$data/pg_wal/$name", $stale{$kind});
+	obey($source);
+	is($source->sql($ROWS), '1 2 3', "the backup's $kind file of that name does not hide the commit");
+}
+in_place('backup')->enable_restoring($source, 0);
+append_to_file("$data/pg_wal/$name", $wal);
+overwrite("$data/pg_wal/$name", 8000, 'more');
+my $longer = fingerprint("$data/pg_wal/$name");
+ctl('separate', -D => $data);
+is(fingerprint("$data/pg_wal/$name"), $longer, 'but one that has more than the ring stays');
 
 for my $kind (qw(backup snapshot cold))
 {

@@ -265,7 +265,10 @@ make_plan(Plan *plan, const char *wanted, NvwalRing *ring)
 
 	require_copy(directory, &judgement);
 	plan->crashed = find_crashed(directory, &places);
-	plan->snapshot = judgement.says.needs_ring;
+
+	/* A standby that has lost its memory needs the marker, to learn that it must not lead. */
+	plan->snapshot = judgement.says.needs_ring &&
+		!(judgement.says.memory_gone && access(file_in(directory, STANDBY_SIGNAL_FILE), F_OK) == 0);
 	plan->forget = plan->snapshot || plan->crashed != NULL;
 	plan->needs_force =
 		!judgement.says.restored && (plan->snapshot || has_crashed(directory, plan->inherited));
@@ -318,7 +321,30 @@ output_plan(const Plan *plan, const NvwalRing *ring)
 			"pg_wal, as in stock PostgreSQL, until you set nvwal_path there.");
 }
 
-/* A file that the restore has put there may hold more than the ring does. */
+/*
+ * Does the file hold WAL of the segment at "start" that "saved" lacks?  A copy of a
+ * running server's pg_wal has recycled files, and files that were still being written.
+ */
+static bool
+holds_other_wal(const char *path, XLogRecPtr start, const char *saved, int size)
+{
+	char *bytes = palloc0(size);
+	bool found = false;
+	NvwalError err;
+
+	if (NvwalReadFile(path, bytes, size, 0, &err) < 0 && err.errnum != ENOENT)
+		Fail(&err);
+	for (int i = 0; i < size && !found; i++)
+	{
+		int page = i - i % XLOG_BLCKSZ;
+
+		found = bytes[i] != 0 && bytes[i] != saved[i] &&
+			((XLogPageHeader) (bytes + page))->xlp_pageaddr == start + page;
+	}
+	pfree(bytes);
+	return found;
+}
+
 static void
 offer_to_recovery(const Plan *plan, const NvwalRing *ring)
 {
@@ -334,10 +360,13 @@ offer_to_recovery(const Plan *plan, const NvwalRing *ring)
 
 		XLogFileName(name, NvwalRingTimeline(ring), segno, size);
 		target = psprintf("%s/%s", plan->directory->wal_path, name);
-		if (access(target, F_OK) == 0)
-			Say("File \"%s\" exists, and recovery reads that in place of the saved one.", target);
-		else if (NvwalReadFile(psprintf("%s/%s", plan->saved_in, name), bytes, size, 0, &err) < 0 ||
-				 !NvwalCreateFile(target, bytes, size, &err))
+		if (NvwalReadFile(psprintf("%s/%s", plan->saved_in, name), bytes, size, 0, &err) < 0)
+			Fail(&err);
+		if (holds_other_wal(target, segno * size, bytes, size))
+			Say("File \"%s\" has WAL that the ring lacks, and recovery reads that in place of the "
+				"saved one.",
+				target);
+		else if (!NvwalCreateFile(target, bytes, size, &err))
 			Fail(&err);
 	}
 }
@@ -347,7 +376,7 @@ offer_to_recovery(const Plan *plan, const NvwalRing *ring)
  *
  * 1. The crashed ring's WAL is durable in files before the ring is made blank.
  * 2. The directory learns that it has forgotten, before anything lets it start.
- * 3. The ring is made blank, and the marker goes.
+ * 3. The ring is made blank, and a snapshot's marker goes.
  * 4. The setting changes.
  */
 static void
@@ -363,7 +392,7 @@ carry_out(const Plan *plan, const NvwalRing *ring)
 		offer_to_recovery(plan, ring);
 	if ((plan->forget && !NvwalSetForgotten(directory->wal_path, &err)) ||
 		(plan->free_crashed && !NvwalRingDiscard(ring, &err)) ||
-		(plan->forget && !NvwalMarkerRemove(directory->wal_path, &err)))
+		(plan->snapshot && !NvwalMarkerRemove(directory->wal_path, &err)))
 		Fail(&err);
 	if (!changes_setting(plan))
 		return;
@@ -395,6 +424,23 @@ require_own_settings(const Directory *directory, const char *given)
 	Fail(&err);
 }
 
+/* A link that was copied as a link leads to the source's WAL, and to the source's marker. */
+static void
+require_own_wal(const Directory *directory, const char *ring_path)
+{
+	const NvwalState *state = peek(ring_path);
+	NvwalError err;
+
+	if (state == NULL || NvwalSameDirectory(state->owner, directory->path) ||
+		!NvwalSameDirectory(psprintf("%s/pg_wal", state->owner), directory->wal_path))
+		return;
+	NvwalFail(&err, NVWAL_ERROR_REFUSED, "directory \"%s\" shares its pg_wal with directory \"%s\"",
+			  directory->path, state->owner);
+	NvwalHint(&err, "Restore the WAL into a folder of its own, and point \"%s\" there.",
+			  directory->wal_path);
+	Fail(&err);
+}
+
 int
 RunSeparate(const Arguments *arguments)
 {
@@ -412,6 +458,8 @@ RunSeparate(const Arguments *arguments)
 
 	directory->given_ring = NULL;
 	plan.inherited = ConfiguredRing(directory);
+	require_own_wal(directory, plan.inherited);
+	require_own_wal(directory, FindRing(directory));
 	make_plan(&plan, wanted, ring);
 	OutputBool("dry_run", arguments->dry_run);
 	output_plan(&plan, ring);
