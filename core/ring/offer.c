@@ -66,6 +66,17 @@ directory_option(const NvwalClaim *claim)
 	return claim->data_directory;
 }
 
+/* A restored copy has no record of the command line, so nvwalctl would see no ring. */
+static bool
+is_only_on_command_line(const NvwalClaim *claim)
+{
+	NvwalSetup setup;
+
+	NvwalFindSetup(&setup, directory_option(claim));
+	return claim->ring_path != NULL && setup.complete &&
+		NvwalSetupValue(&setup, "nvwal_path")[0] == '\0';
+}
+
 /* Only a backup_label shows that somebody has chosen to go back in time. */
 static bool
 needs_force(const NvwalClaim *claim)
@@ -86,10 +97,13 @@ NvwalOfferToSeparate(const NvwalClaim *claim, NvwalError *err)
 		return false;
 
 	initStringInfo(&offer);
-	appendStringInfo(&offer, "%s, run this as the server's user: ",
+	appendStringInfo(&offer, "%s, %srun this as the server's user: ",
 					 claim->says.restored		  ? "To start the restored backup"
 						 : claim->says.needs_ring ? "If this is a restored snapshot"
-												  : "If this is a restored copy");
+												  : "If this is a restored copy",
+					 is_only_on_command_line(claim)
+						 ? "move nvwal_path from the command line into postgresql.conf, and "
+						 : "");
 	append_word(&offer, nvwalctl_path());
 	appendStringInfoString(&offer, " separate -D ");
 	append_word(&offer, directory_option(claim));

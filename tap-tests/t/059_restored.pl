@@ -216,6 +216,12 @@ append_to_file("$data/postgresql.auto.conf", "nvwal_path = '${\$copy->ring}'\n")
 obey($source);
 is($source->sql($ROWS) . ring_of($source), "1 2 3$ring", "a backup that names a standby's ring gets this machine's, and its WAL");
 
+{
+	in_place('backup')->configure(nvwal_path => '');
+	IPC::Run::run([ qw(postgres --single -D), $data, "--nvwal-path=$ring", 'postgres' ], '<' => \'', '&>' => \my $log);
+	like($log, qr/move nvwal_path from the command line into/, 'the command cannot see a ring that only a command line names');
+}
+
 in_place('backup');
 overwrite($ring, 2 * 2**20, "\xff" x (2 * 2**20));
 my $damaged = fingerprint($ring);
