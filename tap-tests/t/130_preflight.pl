@@ -100,6 +100,7 @@ CREATE EXTENSION theirs;
 CREATE FUNCTION handler() RETURNS language_handler LANGUAGE c AS 'pltheirs', 'plpgsql_call_handler';
 CREATE LANGUAGE pltheirs HANDLER handler;
 CREATE TABLE documents (body xml[]);
+UPDATE pg_attribute SET attoptions = '{n_distinct=5,pg_attver=1}' WHERE attrelid = 'documents'::regclass AND attnum = 1;
 CREATE TEXT SEARCH DICTIONARY stops (template = simple, stopwords = theirs);
 END
 $node->sql(<<'END');
@@ -153,6 +154,7 @@ faults_are(
 	'a language' => qr/^problem languages: language "pltheirs" $there/,
 	"a C function's library" => qr/^problem functions: library "\$libdir\/theirs" of extension "theirs" $there/,
 	'an XML column' => qr/^problem xml: column body of table public.documents $there: unsupported XML feature\./,
+	"a later minor release's option" => qr/^problem columns: option "pg_attver" of column body of table public.documents $there/,
 	"a dictionary's file" => qr/^problem dictionaries: dictionary public.stops $there: .*theirs.stop/,
 	'a domain of XML' => qr/^problem xml: type public.page in database "postgres"/,
 	"another ICU" => qr/^problem collations: collation "de-x-icu" in database "postgres": its version is 1.0/);

@@ -116,6 +116,14 @@ typedef struct Need
 	" ) AS collations (object, provider, libc, locale, recorded, actual)" \
 	" WHERE recorded IS NOT NULL AND " condition " ORDER BY 1"
 
+/* A later minor release may keep something there that stored values refer to, as pg_attver is. */
+#define COLUMN_OPTIONS_QUERY \
+	"SELECT format('option \"%s\" of %s', option_name," \
+	"  min(pg_describe_object('pg_class'::regclass, attrelid, attnum)))," \
+	"  format('CREATE TABLE probe (a int); ALTER TABLE probe ALTER a SET (%I = %L); SELECT NULL'," \
+	"   option_name, min(option_value))" \
+	" FROM pg_attribute, pg_options_to_table(attoptions) GROUP BY option_name ORDER BY option_name"
+
 static const Need database_needs[] = {
 	{"extensions", FINDING_PROBLEM, "each has its control file", INSTALL_REMEDY, EXTENSIONS_QUERY},
 	{"languages", FINDING_PROBLEM, "each procedural language loads", INSTALL_REMEDY,
@@ -124,6 +132,8 @@ static const Need database_needs[] = {
 	 INSTALL_REMEDY "  If the running server cannot load it either, drop it.", FUNCTIONS_QUERY},
 	{"xml", FINDING_PROBLEM, "this server has XML, or no definition uses it",
 	 "Use nvwal's package, which is built with libxml.", XML_QUERY},
+	{"columns", FINDING_PROBLEM, "this server knows their options",
+	 "Use an nvwal of the running server's minor release or later.", COLUMN_OPTIONS_QUERY},
 	{"dictionaries", FINDING_PROBLEM, "each text search dictionary loads",
 	 "Copy its files into tsearch_data, in the folder that this install's \"pg_config --sharedir\" names.",
 	 DICTIONARIES_QUERY},
