@@ -54,6 +54,7 @@ struct NvwalEnd
 	struct rpma_peer *peer;
 	struct rpma_conn_cfg *config;
 	struct rpma_mr_local *areas[NVWAL_AREAS];
+	int flushes; /* the NVWAL_USE_FLUSH bits that the region's key must have */
 	struct rpma_ep *listener;
 
 	/* The connection, which begins as a request */
@@ -154,9 +155,22 @@ end_device(const NvwalEnd *end)
 static bool
 end_register(NvwalEnd *end, NvwalArea area, void *memory, size_t size, int usage, NvwalError *err)
 {
-	/* Version 1.3 allows no reading for a flush, if the adapter has a request for that. */
-	if (usage & (NVWAL_USE_FLUSH_VISIBLE | NVWAL_USE_FLUSH_DURABLE))
+	int flushes = usage & (NVWAL_USE_FLUSH_VISIBLE | NVWAL_USE_FLUSH_DURABLE);
+
+	/*
+	 * If the adapter has a request for flushes, version 1.3 allows that in place of reading.
+	 * Our flush is a read, and only the release 8e72bef posts the request.  So do without it
+	 * where it is refused, as Soft-RoCE does on memory that it does not know to be persistent.
+	 */
+	if (flushes != 0)
+	{
+		end->flushes = flushes;
 		usage |= RPMA_MR_USAGE_READ_SRC;
+		if (rpma.mr_reg(end->peer, memory, size, usage, &end->areas[area]) == 0)
+			return true;
+		last_complaint[0] = '\0';
+		usage &= ~flushes;
+	}
 	return succeeded(rpma.mr_reg(end->peer, memory, size, usage, &end->areas[area]), err);
 }
 
@@ -236,9 +250,12 @@ end_local_key(const NvwalEnd *end, NvwalKeyFields *key, NvwalError *err)
 	const struct rpma_mr_local *region = end->areas[NVWAL_AREA_REGION];
 	size_t length = 0;
 
-	return succeeded(rpma.mr_get_descriptor_size(region, &length) || length != sizeof(*key) ||
-						 rpma.mr_get_descriptor(region, key),
-					 err);
+	if (!succeeded(rpma.mr_get_descriptor_size(region, &length) || length != sizeof(*key) ||
+					   rpma.mr_get_descriptor(region, key),
+				   err))
+		return false;
+	key->usage |= end->flushes;
+	return true;
 }
 
 static bool
