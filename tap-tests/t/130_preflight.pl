@@ -20,7 +20,7 @@ append_to_file("$install/share/extension/theirs--1.sql",
 append_to_file("$install/share/tsearch_data/theirs.stop", "the\n");
 
 my $node = Nvwal::Test::Node->new('old', install_path => $install);
-$node->init(allows_streaming => 'logical');
+$node->init(allows_streaming => 'logical', extra => ['--encoding=UTF8']);
 $node->configure(
 	shared_preload_libraries => 'pg_stat_statements, pg_prewarm',
 	output_plugin_libraries => 'pgoutput, their_plugin',
