@@ -4,6 +4,7 @@
 use v5.36;
 use warnings FATAL => 'all';
 
+use File::Temp;
 use IPC::Run;
 use Nvwal::Wait qw(wait_until);
 use PostgreSQL::Test::Cluster;
@@ -20,7 +21,10 @@ sub run_on ($host, $script, $input = '')
 {
 	local @ENV{qw(HOME PGHOST PGPORT)} = ($home{$host}, $sockets, $port{$host});
 
-	IPC::Run::run([ qw(setsid --wait bash -ec), $script ], \$input, '>' => \my $output, '2>' => \my $errors);
+	# A pipe would break if psql were turned away before it had read its input.
+	my $file = File::Temp->new;
+	append_to_file("$file", $input);
+	IPC::Run::run([ qw(setsid --wait bash -ec), $script ], '<' => "$file", '>' => \my $output, '2>' => \my $errors);
 	note "on $host: $errors" if $errors ne '';
 	return $? == 0 ? $output =~ s/\n\z//r : undef;
 }

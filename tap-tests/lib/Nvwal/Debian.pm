@@ -7,6 +7,7 @@ use v5.36;
 
 use Carp;
 use Exporter 'import';
+use File::Temp;
 use IPC::Run;
 
 our @EXPORT_OK = qw($DEBIAN_BIN $NVWAL_BIN adopt as_postgres create_cluster output run sql);
@@ -23,7 +24,12 @@ sub as_postgres ($command) { return [ qw(runuser -u postgres --), _words($comman
 sub run ($command, $input = '')
 {
 	my %result;
-	IPC::Run::run([ _words($command) ], \$input, \$result{stdout}, \$result{stderr});
+
+	# A pipe would break if the command ended before it had read its input.
+	my $file = File::Temp->new;
+	print {$file} $input;
+	close $file or croak "could not write $file: $!";
+	IPC::Run::run([ _words($command) ], '<', "$file", '>', \$result{stdout}, '2>', \$result{stderr});
 	return { %result, status => $? & 127 ? 128 + ($? & 127) : $? >> 8 };
 }
 
