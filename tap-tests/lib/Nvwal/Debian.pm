@@ -26,10 +26,10 @@ sub run ($command, $input = '')
 	my %result;
 
 	# A pipe would break if the command ended before it had read its input.
-	my $file = File::Temp->new;
+	my $file = File::Temp::tempfile();
 	print {$file} $input;
-	close $file or croak "could not write $file: $!";
-	IPC::Run::run([ _words($command) ], '<', "$file", '>', \$result{stdout}, '2>', \$result{stderr});
+	seek($file, 0, 0) or croak "could not write a temporary file: $!";
+	IPC::Run::run([ _words($command) ], '<', $file, '>', \$result{stdout}, '2>', \$result{stderr});
 	return { %result, status => $? & 127 ? 128 + ($? & 127) : $? >> 8 };
 }
 
