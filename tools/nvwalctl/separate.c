@@ -22,6 +22,7 @@
 #include "core/ring/files.h"
 #include "tools/nvwalctl/directory.h"
 #include "tools/nvwalctl/output.h"
+#include "tools/nvwalctl/steps.h"
 
 #define COPY_SUFFIX ".copy-"
 
@@ -39,12 +40,6 @@ typedef struct Plan
 	bool snapshot;	  /* it has a marker that counts, and cannot have that ring */
 	bool needs_force; /* no new backup_label shows that the loss is intended */
 } Plan;
-
-static char *
-file_in(const Directory *directory, const char *name)
-{
-	return psprintf("%s/%s", directory->path, name);
-}
 
 /* The header of the ring at "path", which may be NULL; or NULL. */
 static const NvwalState *
@@ -87,7 +82,7 @@ path_of_twin(const Directory *directory, const char *inherited)
 	const char *suffix = strstr(last_dir_separator(inherited), COPY_SUFFIX);
 
 	if (inner != NULL && !is_own(directory, inherited))
-		return file_in(directory, inner);
+		return PathIn(directory->path, inner);
 	return psprintf(
 		"%.*s" COPY_SUFFIX "%08x", (int) (suffix != NULL ? suffix - inherited : strlen(inherited)),
 		inherited,
@@ -144,7 +139,7 @@ static char *
 name_folder(const Directory *directory, const NvwalRing *ring)
 {
 	return psprintf("%s%srescued-%08X%016" PRIX64, directory->path,
-					access(file_in(directory, ".."), W_OK) == 0 ? "." : "/pg_wal/nvwal_",
+					access(PathIn(directory->path, ".."), W_OK) == 0 ? "." : "/pg_wal/nvwal_",
 					NvwalRingTimeline(ring), NvwalRingDurable(ring));
 }
 
@@ -174,8 +169,8 @@ plan_rescue(Plan *plan, NvwalRing *ring, bool continues_backup)
 
 	/* Without archive recovery, the backup's own end is what was asked for. */
 	plan->replay = plan->saved_in != NULL && continues_backup &&
-		access(file_in(directory, RECOVERY_SIGNAL_FILE), F_OK) == 0 &&
-		access(file_in(directory, STANDBY_SIGNAL_FILE), F_OK) != 0 &&
+		access(PathIn(directory->path, RECOVERY_SIGNAL_FILE), F_OK) == 0 &&
+		access(PathIn(directory->path, STANDBY_SIGNAL_FILE), F_OK) != 0 &&
 		ring->shared->state.system_identifier == ClaimOf(directory, NULL).system_identifier;
 }
 
@@ -268,7 +263,8 @@ make_plan(Plan *plan, const char *wanted, NvwalRing *ring)
 
 	/* A standby that has lost its memory needs the marker, to learn that it must not lead. */
 	plan->snapshot = judgement.says.needs_ring &&
-		!(judgement.says.memory_gone && access(file_in(directory, STANDBY_SIGNAL_FILE), F_OK) == 0);
+		!(judgement.says.memory_gone &&
+		  access(PathIn(directory->path, STANDBY_SIGNAL_FILE), F_OK) == 0);
 	plan->forget = plan->snapshot || plan->crashed != NULL;
 	plan->needs_force =
 		!judgement.says.restored && (plan->snapshot || has_crashed(directory, plan->inherited));
@@ -477,7 +473,7 @@ RunSeparate(const Arguments *arguments)
 
 	carry_out(&plan, ring);
 	NvwalMediumClose(&ring->medium);
-	if (copied_pid_file && !NvwalRemoveFile(file_in(directory, "postmaster.pid"), &err))
+	if (copied_pid_file && !NvwalRemoveFile(PathIn(directory->path, "postmaster.pid"), &err))
 		Fail(&err);
 
 	/* The settings are read again, since a command line may override the new one. */
