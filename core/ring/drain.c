@@ -78,7 +78,10 @@ write_range(const NvwalRing *ring, const NvwalSegments *segments, XLogRecPtr sta
 	ok = segments->write(fd, path, NvwalRingAddress(ring, start), length, offset, err) &&
 		(padding == 0 || segments->write(fd, path, NULL, padding, offset + (off_t) length, err)) &&
 		segments->sync(fd, path, err);
-	close(fd);
+	if (segments->done != NULL)
+		segments->done();
+	else
+		close(fd);
 	if (ok && pads)
 		ring->shared->padded = page_end;
 	return ok;

@@ -28,6 +28,9 @@ struct NvwalSegments
 				  NvwalError *err);
 	bool (*sync)(int fd, const char *path, NvwalError *err);
 
+	/* Optional: in place of closing what open() returned */
+	void (*done)(void);
+
 	/*
 	 * Optional: a segment is complete and durable.  After a crash, this may be
 	 * called a second time for the same one.

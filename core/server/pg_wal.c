@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/xlog.h"
@@ -20,7 +21,9 @@
 #include "storage/lwlock.h"
 #include "utils/wait_event.h"
 
-#define OPEN_FLAGS (O_RDWR | PG_BINARY | O_CLOEXEC)
+/* The segment that this process has open */
+static int open_fd = -1;
+static struct statx open_identity;
 
 /* Do for a durable segment what XLogWrite() or the walreceiver would. */
 void
@@ -110,11 +113,56 @@ NvwalCreateSegment(TimeLineID timeline, XLogSegNo segno, NvwalError *err)
 		 install(temporary, path, false, err));
 }
 
+static void
+close_file(void)
+{
+	if (open_fd < 0)
+		return;
+	close(open_fd);
+	ReleaseExternalFD();
+	open_fd = -1;
+}
+
 /*
- * Does the file still hold what was drained into it?  A commit may be waiting, so this
- * neither asks for the file's times nor changes them: either makes the next write or
- * sync go through the file system's journal.
+ * A memory ring is drained for every commit that waits for the disk, so there the file
+ * stays open, as in PostgreSQL.  Otherwise a process may never drain again, and should
+ * not hold on to the file's space.
  */
+static void
+done_with_file(void)
+{
+	if (!NvwalMemory)
+		close_file();
+}
+
+/*
+ * Open the file that has this name now, unless we have it open.  A commit may be waiting,
+ * so we neither ask for the file's times nor change them by reading: either makes the next
+ * write or sync go through the file system's journal.
+ */
+static bool
+open_file(const char *path)
+{
+	struct statx named;
+
+	if (open_fd >= 0 && statx(AT_FDCWD, path, 0, STATX_INO, &named) == 0 &&
+		named.stx_ino == open_identity.stx_ino &&
+		named.stx_dev_major == open_identity.stx_dev_major &&
+		named.stx_dev_minor == open_identity.stx_dev_minor)
+		return true;
+
+	close_file();
+	open_fd = BasicOpenFile(path, O_RDWR | PG_BINARY | O_CLOEXEC);
+	if (open_fd < 0)
+		return false;
+	ReserveExternalFD();
+	(void) fcntl(open_fd, F_SETFL, O_NOATIME);
+	if (statx(open_fd, "", AT_EMPTY_PATH, STATX_INO, &open_identity) != 0)
+		open_identity = (struct statx){0};
+	return true;
+}
+
+/* Does the file still hold what was drained into it? */
 static bool
 has_its_start(int fd, XLogRecPtr segment_start)
 {
@@ -127,7 +175,6 @@ has_its_start(int fd, XLogRecPtr segment_start)
 		return false;
 	if (seam->sample_length == 0 || seam->sample_start < segment_start)
 		return true;
-	(void) fcntl(fd, F_SETFL, O_NOATIME);
 	return pg_pread(fd, sample, seam->sample_length,
 					(off_t) (seam->sample_start - segment_start)) == seam->sample_length &&
 		NvwalChecksum(sample, seam->sample_length) == seam->sample_crc;
@@ -192,19 +239,16 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	XLogRecPtr start = segno * wal_segment_size;
 	bool begins = NvwalRingDrained(&NvwalServerRing) == start;
 	char path[MAXPGPATH];
-	int fd;
 
 	NvwalSegmentPath(segments, timeline, segno, path);
 	if (!begins)
 	{
-		fd = BasicOpenFile(path, OPEN_FLAGS);
-		if (fd < 0 && errno != ENOENT)
+		if (!open_file(path) && errno != ENOENT)
 			return cannot_open(path, err);
-		if (fd >= 0 && has_its_start(fd, start))
-			return fd;
-		if (fd >= 0)
-			close(fd);
+		if (open_fd >= 0 && has_its_start(open_fd, start))
+			return open_fd;
 	}
+	close_file();
 
 	/*
 	 * The name must be durable before drained passes the contents.  Whoever
@@ -213,15 +257,14 @@ open_segment(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno
 	if (!(begins ? NvwalCreateSegment(timeline, segno, err) : restore_start(path, start, err)) ||
 		!NvwalSyncParent(path, err))
 		return -1;
-	fd = BasicOpenFile(path, OPEN_FLAGS);
-	return fd >= 0 ? fd : cannot_open(path, err);
+	return open_file(path) ? open_fd : cannot_open(path, err);
 }
 
 /* Only a restartpoint may rightly have removed it. */
 static bool
 was_recycled(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno)
 {
-	return NvwalSegmentWasRemoved(segments, timeline, segno) && segno <= XLogGetLastRemovedSegno();
+	return segno <= XLogGetLastRemovedSegno() && NvwalSegmentWasRemoved(segments, timeline, segno);
 }
 
 static bool
@@ -256,6 +299,7 @@ sync_segment(int fd, const char *path, NvwalError *err)
 static void
 finished(const NvwalSegments *segments, TimeLineID timeline, XLogSegNo segno, bool primary)
 {
+	close_file();
 	NvwalSetArchiveStatus(timeline, segno, primary);
 
 	/* On a standby, replay asks for the restartpoints. */
@@ -276,6 +320,7 @@ NvwalRunningSegments(void)
 		.open = open_segment,
 		.write = write_segment,
 		.sync = sync_segment,
+		.done = done_with_file,
 		.finished = finished,
 		.was_removed = was_recycled,
 	};

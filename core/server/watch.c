@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "access/xlog_internal.h"
 #include "core/server/connections.h"
@@ -28,14 +29,14 @@ is_deleted(void)
 	return stat(medium->path, &st) == 0 ? !NvwalIsRingFile(&st) : errno == ENOENT;
 }
 
-/* To touch the part that has gone would raise SIGBUS. */
+/* To touch the part that has gone would raise SIGBUS.  Every drain asks, and fstat() costs more. */
 static bool
 is_truncated(void)
 {
 	const NvwalMedium *medium = &NvwalServerRing.medium;
-	struct stat st;
+	off_t size = medium->is_device ? -1 : lseek(medium->fd, 0, SEEK_END);
 
-	return !medium->is_device && fstat(medium->fd, &st) == 0 && st.st_size < medium->length;
+	return size >= 0 && size < medium->length;
 }
 
 static bool
