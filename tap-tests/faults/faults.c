@@ -156,6 +156,15 @@ realpath(const char *restrict name, char *restrict resolved)
 	return REAL(realpath)(is_device ? stand_in("device", name, path) : name, resolved);
 }
 
+/* What a build with _FORTIFY_SOURCE, such as the package's, calls in its place */
+extern char *fortified_realpath(const char *name, char *resolved) __asm__("__realpath_chk");
+
+char *
+fortified_realpath(const char *name, char *resolved)
+{
+	return realpath(name, resolved);
+}
+
 int
 open(const char *file, int oflag, ...)
 {

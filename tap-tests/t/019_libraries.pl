@@ -15,7 +15,8 @@ sub libraries ($node)
 	return [ sort(uniq($maps =~ m{/(lib[^/\s]*\.so[.\d]*)$}mg)) ];
 }
 
-my $stock = Nvwal::Test::Node->stock('stock');
+# Stock is built without the full flavor's features, so there our server without a ring stands in.
+my $stock = $ENV{FLAVOR} eq 'full' ? Nvwal::Test::Node->new('stock') : Nvwal::Test::Node->stock('stock');
 $stock->init;
 $stock->start;
 my $expected = libraries($stock);
