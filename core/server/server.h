@@ -16,6 +16,7 @@
 #include "core/server/hooks.h"
 #include "core/transport/pace.h"
 #include "port/atomics.h"
+#include "storage/condition_variable.h"
 #include "storage/procnumber.h"
 
 typedef struct NvwalCtlData
@@ -34,15 +35,17 @@ typedef struct NvwalCtlData
 	XLogRecPtr own_since;
 
 	/* For a memory ring.  The words are used with the compiler's atomics, as the ring's are. */
-	XLogRecPtr offered;		/* commits at remote_write wait for the standbys to get this far */
-	XLogRecPtr draining;	/* someone here has drained this far, or is at it */
-	uint64 last_heard;		/* from a peer, by NvwalClock(); 0 when one has just been lost */
-	volatile uint32 pings;	/* each step asks the streams for one */
-	bool exposed;			/* undrained WAL may be sent or acknowledged */
-	bool marker_exposed;	/* the marker may say so; under NvwalDrainLock */
-	bool peer_acknowledges; /* by RDMA's direct write, which we cannot hold back */
-	bool drainer_idle;		/* it must be woken for any new WAL */
-	bool drainer_hurried;	/* it is not to let WAL gather */
+	XLogRecPtr offered;		   /* commits at remote_write wait for the standbys to get this far */
+	XLogRecPtr draining;	   /* someone here has drained this far, or is at it */
+	uint64 last_heard;		   /* from a peer, by NvwalClock(); 0 when one has just been lost */
+	volatile uint32 pings;	   /* each step asks the streams for one */
+	bool exposed;			   /* undrained WAL may be sent or acknowledged */
+	bool marker_exposed;	   /* the marker may say so; under NvwalDrainLock */
+	bool peer_acknowledges;	   /* by RDMA's direct write, which we cannot hold back */
+	bool drainer_idle;		   /* it must be woken for any new WAL */
+	bool drainer_hurried;	   /* it is not to let WAL gather */
+	int64 last_awaited;		   /* roughly when a commit last began to wait for a standby */
+	ConditionVariable awaited; /* ends the naps of the synchronous standbys' walsenders */
 
 	/* Fixed at start-up */
 	uint64 backup_label;
@@ -121,5 +124,6 @@ extern bool NvwalDrainerHurry(void);
 /* waits.c */
 extern bool NvwalPollAs(uint32 wait_event, NvwalPace *pace, NvwalHasNews has_news, void *argument);
 extern bool NvwalNapAs(uint32 wait_event, NvwalPace *pace);
+extern bool NvwalNapUnlessAwaited(NvwalPace *pace);
 
 #endif /* NVWAL_SERVER_H */

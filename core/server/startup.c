@@ -211,6 +211,7 @@ NvwalShmemInit(void)
 	pg_atomic_init_u32(&NvwalCtl->unsafe, 0);
 	NvwalCtl->own_since = PG_UINT64_MAX;
 	NvwalCtl->drainer = INVALID_PROC_NUMBER;
+	ConditionVariableInit(&NvwalCtl->awaited);
 	NvwalConnectionsShmemInit();
 	NvwalHintsShmemInit();
 

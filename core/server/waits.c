@@ -18,6 +18,9 @@
 /* How long after a commit with remote_apply we expect another */
 #define APPLY_EXPECTED_MS 1000
 
+/* The same for a commit that waits for a standby at all */
+#define WAIT_EXPECTED_USEC 1000000
+
 static Latch *to_wake[64];
 static int to_wake_count;
 
@@ -37,16 +40,56 @@ NvwalPollAs(uint32 wait_event, NvwalPace *pace, NvwalHasNews has_news, void *arg
 	return got;
 }
 
+static bool
+nap_would_pay(NvwalPace *pace)
+{
+	return NvwalEnabled && nvwal_poll_limit > 0 && NvwalIsBusy(pace) && PostmasterIsAlive();
+}
+
 /* If the stream is busy, let WAL gather, unknown to those who would wake us for each commit. */
 bool
 NvwalNapAs(uint32 wait_event, NvwalPace *pace)
 {
-	if (!NvwalEnabled || nvwal_poll_limit == 0 || !NvwalIsBusy(pace) || !PostmasterIsAlive())
+	if (!nap_would_pay(pace))
 		return false;
 	pgstat_report_wait_start(wait_event);
 	pg_usleep(NVWAL_NAP_USEC);
 	pgstat_report_wait_end();
 	return true;
+}
+
+static int64
+since_awaited(void)
+{
+	return NvwalClock() - __atomic_load_n(&NvwalCtl->last_awaited, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * The same for a synchronous standby's walsender on a memory ring, while no commits wait
+ * for it.  The first that does ends the nap: we join the queue before our last look at the
+ * time, and it wakes the queue after it has set the time.
+ */
+bool
+NvwalNapUnlessAwaited(NvwalPace *pace)
+{
+	if (!NvwalMemory || since_awaited() < WAIT_EXPECTED_USEC || !nap_would_pay(pace))
+		return false;
+	ConditionVariablePrepareToSleep(&NvwalCtl->awaited);
+	if (since_awaited() >= WAIT_EXPECTED_USEC)
+		(void) ConditionVariableTimedSleep(&NvwalCtl->awaited, NVWAL_NAP_USEC / 1000,
+										   WAIT_EVENT_WAL_SENDER_MAIN);
+	ConditionVariableCancelSleep();
+	return true;
+}
+
+/* While the time is recent nobody naps, so a run of commits seldom has to write it. */
+static void
+end_naps(void)
+{
+	if (!NvwalMemory || since_awaited() < WAIT_EXPECTED_USEC / 2)
+		return;
+	__atomic_store_n(&NvwalCtl->last_awaited, NvwalClock(), __ATOMIC_SEQ_CST);
+	ConditionVariableBroadcast(&NvwalCtl->awaited);
 }
 
 static bool
@@ -64,6 +107,7 @@ NvwalPollForStandby(bool first)
 {
 	static NvwalPace pace;
 
+	end_naps();
 	if (first && NvwalSendsWithoutDisk())
 		(void) NvwalPollAs(WAIT_EVENT_SYNC_REP, &pace, is_released, NULL);
 }

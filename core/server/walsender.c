@@ -166,7 +166,7 @@ has_news(void *argument)
 /*
  * All WAL has been sent.  Returns true if the loop is to go round again without a
  * sleep.  Commits may wait for a synchronous standby, so its sender polls.  Any
- * other lets WAL gather while the stream is busy.
+ * other lets WAL gather while the stream is busy, as does a memory ring's while none do.
  */
 bool
 NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
@@ -184,7 +184,7 @@ NvwalSenderLinger(XLogRecPtr sent, bool (*wal_has_come)(uint32, XLogRecPtr))
 		return has_sent && NvwalNapAs(WAIT_EVENT_WAL_SENDER_MAIN, &for_wal);
 
 	if (!NvwalSendsWithoutDisk())
-		return false;
+		return has_sent && NvwalNapUnlessAwaited(&for_wal);
 
 	/* A near standby's reply may be worth polling for although the next commit is not. */
 	return NvwalPollAs(WAIT_EVENT_WAL_SENDER_MAIN, MyWalSnd->flush < sent ? &for_reply : &for_wal,

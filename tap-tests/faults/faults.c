@@ -17,6 +17,7 @@
  *	  boot_id		stands for the kernel's
  *	  slow_sender	a walsender sleeps whenever it reads the clock, as if preempted
  *	  heavy_sleeper	replay's sleeps have no time-out
+ *	  endless_nap	nor have a walsender's naps
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -36,6 +37,7 @@
 #include <unistd.h>
 
 #define BLOCK_SIZE 512
+#define NAP_MS 2
 
 #define REAL(function) ((__typeof__(function) *) dlsym(RTLD_NEXT, #function))
 
@@ -135,6 +137,9 @@ int
 epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
 	if (timeout > 0 && &InRecovery != NULL && InRecovery && fault("heavy_sleeper") >= 0)
+		timeout = -1;
+	if (timeout > 0 && timeout <= NAP_MS && &am_walsender != NULL && am_walsender &&
+		fault("endless_nap") >= 0)
 		timeout = -1;
 	return REAL(epoll_wait)(epfd, events, maxevents, timeout);
 }
