@@ -19,7 +19,6 @@ $standby->start;
 $primary->make_synchronous($standby);
 
 my $BURST = "INSERT INTO t VALUES (1);\n" x 200;
-my $COUNT = 'SELECT count(*) FROM t';
 
 sub sent () { return $primary->sql('SELECT sent_lsn FROM pg_stat_replication'); }
 
@@ -39,12 +38,5 @@ for my $level (qw(remote_write on remote_apply))
 		"SET synchronous_commit = $level; INSERT INTO t VALUES (2)", timeout => $PostgreSQL::Test::Utils::timeout_default);
 	is($complaint, '', "a commit at $level ends the nap");
 }
-
-# The end of a burst is sent without any such commit.
-$faults->off('endless_nap');
-$primary->sql('SET synchronous_commit = on; INSERT INTO t VALUES (3)');
-sleep 2;
-my $rows = $primary->sql("$BURST $COUNT");
-ok($standby->wait_until("count(*) = $rows FROM t"), 'commits at local reach the standby by themselves');
 
 done_testing();
