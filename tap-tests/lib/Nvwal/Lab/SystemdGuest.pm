@@ -33,9 +33,13 @@ sub _make_disk ($self)
 }
 
 # The console is a log file, which answers no questions about a terminal.
+#
+# Each boot has its own range of process IDs.  Otherwise the postmaster.pid that a power cut
+# leaves may name a process of another cluster, and pg_ctlcluster then starts no server, ring or not.
 sub _boot_options ($self)
 {
 	return 'systemd.default_device_timeout_sec=' . time_limit(),
+	  'sysctl.kernel.ns_last_pid=' . 5000 * $self->{boots},
 	  qw(systemd.journald.forward_to_console=1 systemd.tty.term.console=dumb TERM=dumb -- --from-disk);
 }
 
