@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use File::Path qw(remove_tree);
 use Nvwal::Test::Node;
+use Nvwal::Wait qw(ever);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -26,13 +27,6 @@ sub commit ($node, $level, $end = 'COMMIT')
 sub reported ($primary, $standby, $column)
 {
 	return $primary->sql("SELECT ${column}_lsn - '0/0' FROM pg_stat_replication WHERE application_name = '${\$standby->name}'");
-}
-
-# A drain can come between a commit and the look at it, but not each time.
-sub ever ($condition)
-{
-	for (1 .. 20) { return 1 if $condition->() }
-	return 0;
 }
 
 my $primary = Nvwal::Test::Node->primary('primary', %SETTINGS, synchronous_commit => 'on');

@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use Nvwal::Test::Node;
+use Nvwal::Wait qw(ever);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -47,15 +48,8 @@ for my $how (sort keys %MEDDLE)
 }
 
 # The drainer may be the one to finish a segment, but not each time.
-my $held;
-for (1 .. 20)
-{
-	commit();
-	$session->query_safe('SELECT pg_switch_wal()');
-	$held = open_segments();
-	last if !@$held;
-}
-is_deeply($held, [], 'a session closes a segment that it has finished');
+ok(ever(sub { commit(); $session->query_safe('SELECT pg_switch_wal()'); !@{ open_segments() } }),
+	'a session closes a segment that it has finished');
 $session->quit;
 
 done_testing();

@@ -8,7 +8,7 @@ use Carp;
 use Exporter 'import';
 use Time::HiRes qw(sleep);
 
-our @EXPORT_OK = qw(time_limit wait_until);
+our @EXPORT_OK = qw(ever time_limit wait_until);
 
 # In seconds.  The variable is the one that PostgreSQL's own tests obey.
 sub time_limit
@@ -27,6 +27,13 @@ sub wait_until ($what, $condition)
 		sleep 0.2;
 	}
 	croak "timed out waiting until $what";
+}
+
+# For a look that a drain can spoil, but not each time.
+sub ever ($condition)
+{
+	for (1 .. 20) { return 1 if $condition->() }
+	return 0;
 }
 
 1;
